@@ -1,0 +1,54 @@
+"""Backdoor attacks and defenses for graph neural networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gbd import attacks, defenses, experiments, kernels, models, reference, report
+    from gbd._native import set_num_threads
+    from gbd.data import GraphSet, NodeGraph, Split, load, save
+    from gbd.errors import DataError, GbdError, SettingError
+    from gbd.evaluation import evaluate
+    from gbd.training import train
+
+__all__ = [
+    "DataError",
+    "GbdError",
+    "GraphSet",
+    "NodeGraph",
+    "SettingError",
+    "Split",
+    "attacks",
+    "defenses",
+    "evaluate",
+    "experiments",
+    "kernels",
+    "load",
+    "models",
+    "reference",
+    "report",
+    "save",
+    "set_num_threads",
+    "train",
+]
+
+# Names load on first use, so that the command line starts without torch.
+_HOMES = {
+    **dict.fromkeys(["GraphSet", "NodeGraph", "Split", "load", "save"], "data"),
+    **dict.fromkeys(["DataError", "GbdError", "SettingError"], "errors"),
+    "evaluate": "evaluation",
+    "set_num_threads": "_native",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"gbd.{_HOMES[name]}"), name)
+    if name in __all__ or name in ("data", "evaluation", "training"):
+        return import_module(f"gbd.{name}")
+    raise AttributeError(f"module 'gbd' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
