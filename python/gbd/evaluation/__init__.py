@@ -1,0 +1,55 @@
+"""Train a victim on poisoned data, and measure the attack beside its controls."""
+
+from typing import Any
+
+from gbd.attacks import Backdoor
+from gbd.data import GraphSet, NodeGraph, Split
+from gbd.defenses import Defense
+from gbd.evaluation.graph import evaluate_graphs, prepare_graphs
+from gbd.evaluation.node import evaluate_nodes
+from gbd.evaluation.node_protocols import prepare_nodes
+from gbd.method import Method
+
+__all__ = ["evaluate", "prepare"]
+
+
+def prepare(data: GraphSet | NodeGraph, seed: int = 0, protocol: str | None = None) -> tuple[Any, Split]:
+    """Return the data and the split of a named protocol, by default the usual one for the task."""
+    if isinstance(data, GraphSet):
+        return prepare_graphs(data, seed, protocol)
+    if isinstance(data, NodeGraph):
+        return prepare_nodes(data, seed, protocol)
+    raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}")
+
+
+def evaluate(
+    backdoor: Backdoor, model: Any = "gcn", defense: Defense | None = None, seed: int = 0, **settings: Any
+) -> dict[str, Any]:
+    """Train `model` on the poisoned and on the clean data, and return one flat record of JSON values.
+
+    `model` and `settings` are those of `gbd.train`. The record holds the metrics, the attack's details, and
+    every setting under a key such as `attack.rate` or `train.epochs`.
+    """
+    if not isinstance(backdoor, Backdoor):
+        raise TypeError(f"backdoor must come from an attack's fit(), not be a {type(backdoor).__name__}")
+    if not isinstance(defense, Defense | None):
+        raise TypeError(f"defense must be an object such as gbd.defenses.MAD(), not {defense!r}")
+    measure = evaluate_graphs if backdoor.data.task == "graph" else evaluate_nodes
+    metrics, victim = measure(backdoor, model, defense, seed, **settings)
+    return {
+        **metrics,
+        **backdoor.details,
+        "seed": seed,
+        **_described("attack", backdoor.attack),
+        "attack.seed": backdoor.seed,
+        **_described("defense", defense),
+        **{f"train.{name}": value for name, value in victim.settings.items()},
+        "epochs_trained": len(victim.history),
+    }
+
+
+def _described(role: str, method: Method | None) -> dict[str, Any]:
+    if method is None:
+        return {role: None}
+    settings = {f"{role}.{name}": value for name, value in method.settings().items()}
+    return {role: getattr(method, "name", type(method).__name__), **settings}
