@@ -1,0 +1,1 @@
+"""Studies: their configuration, their runner and their stored records."""

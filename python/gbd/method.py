@@ -1,0 +1,66 @@
+"""The base of attacks and defenses: a frozen set of checked settings."""
+
+from typing import Any, ClassVar, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
+
+from gbd.errors import SettingError
+from gbd.provenance import code_fingerprint, is_builtin
+from gbd.registry import suggestion
+
+
+class Method(BaseModel):
+    """An attack or a defense. Its fields are its settings, checked when it is built.
+
+    `name` is what the command line and study files call it, and `task` the data that it suits. A string
+    under a field is that setting's help.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    name: ClassVar[str]
+    task: ClassVar[Literal["graph", "node", "any"]] = "any"
+
+    def __init__(self, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise SettingError(self._explain(error)) from None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _refuse_true_as_number(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+            raise ValueError("should be a number")
+        return value
+
+    @classmethod
+    def label(cls) -> str:
+        """The name that results give to the method: its own `name`, or else that of its class."""
+        return str(vars(cls).get("name", cls.__name__))
+
+    def settings(self) -> dict[str, Any]:
+        """Every setting, as JSON values."""
+        return self.model_dump(mode="json")
+
+    def key(self) -> dict[str, Any]:
+        """All that tells this method's results from another's; for a user's class, its code too."""
+        key = {"method": self.label(), "settings": self.settings()}
+        return key if is_builtin(type(self)) else {**key, "code": code_fingerprint(type(self))}
+
+    @classmethod
+    def _explain(cls, error: ValidationError) -> str:
+        problem = error.errors()[0]
+        reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if not problem["loc"]:
+            return f"{cls.label()}: {reason}"
+        field, value = str(problem["loc"][0]), problem["input"]
+        if problem["type"] == "extra_forbidden":
+            return f"{cls.label()} has no setting {field!r}{suggestion(field, cls.model_fields)}"
+        if problem["type"] == "missing":
+            return f"{cls.label()} needs the setting {field!r}"
+        annotation = cls.model_fields[field].annotation
+        if get_origin(annotation) is Literal:
+            choices = map(str, get_args(annotation))
+            return f"{cls.label()}: {field} cannot be {value!r}{suggestion(str(value), choices)}"
+        return f"{cls.label()}: {field} {reason}, not {value!r}"

@@ -1,0 +1,113 @@
+"""Which attacks and defenses exist, and their settings, found without importing them.
+
+The source files are read as syntax trees, so the command line answers without loading torch. A class with
+`name = "..."` in any file under attacks/ or defenses/ is registered by being there.
+"""
+
+import ast
+import difflib
+from collections.abc import Iterable, Iterator
+from functools import cache
+from importlib import import_module
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from gbd.errors import SettingError
+
+Kind = Literal["attack", "defense"]
+_FOLDERS = {"attack": "attacks", "defense": "defenses"}
+
+
+class Entry(NamedTuple):
+    name: str
+    path: str  # module:Class
+    task: str
+    summary: str
+    settings: dict[str, str]  # the help of each
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest valid choice, or else all of them."""
+    lowered = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(word.lower(), lowered, n=1):
+        return f"; did you mean {lowered[nearest[0]]!r}?"
+    return f"; choose from {', '.join(lowered.values())}" if lowered else ""
+
+
+@cache
+def entries(kind: Kind) -> dict[str, Entry]:
+    """The built-in methods of a kind, by name."""
+    package = Path(__file__).parent
+    classes: dict[str, tuple[str, ast.ClassDef]] = {}
+    for file in sorted((package / _FOLDERS[kind]).rglob("*.py")):
+        source = file.read_bytes()
+        if b"\nclass " in source:
+            module = ".".join(file.relative_to(package.parent).with_suffix("").parts)
+            for node in ast.parse(source).body:
+                if isinstance(node, ast.ClassDef):
+                    classes[node.name] = module.removesuffix(".__init__"), node
+
+    found = {}
+    for module, node in classes.values():
+        if name := _constants(node).get("name"):
+            lineage = list(_lineage(node, classes))
+            task = next((_constants(base)["task"] for base in lineage if "task" in _constants(base)), "any")
+            settings: dict[str, str] = {}
+            for base in reversed(lineage):
+                settings |= {field: text or settings.get(field, "") for field, text in _fields(base)}
+            summary = (ast.get_docstring(node) or "").partition("\n")[0]
+            found[name] = Entry(name, f"{module}:{node.name}", task, summary, settings)
+    return dict(sorted(found.items()))
+
+
+def entry(kind: Kind, name: str) -> Entry:
+    known = entries(kind)
+    if name.lower() not in known:
+        raise SettingError(f"unknown {kind} {name!r}{suggestion(name, known)}")
+    return known[name.lower()]
+
+
+def find(kind: Kind, name: str) -> Any:
+    """The class of a built-in method."""
+    module, _, class_name = entry(kind, name).path.partition(":")
+    return getattr(import_module(module), class_name)
+
+
+def _lineage(node: ast.ClassDef, classes: dict[str, tuple[str, ast.ClassDef]]) -> Iterator[ast.ClassDef]:
+    yield node
+    for base in map(ast.unparse, node.bases):
+        if base in classes:
+            yield from _lineage(classes[base][1], classes)
+
+
+def _constants(node: ast.ClassDef) -> dict[str, str]:
+    """The class variables that are plain strings."""
+    found = {}
+    for line in node.body:
+        match line:
+            case ast.Assign([ast.Name(name)], ast.Constant(str(value))):
+                found[name] = value
+            case ast.AnnAssign(ast.Name(name), annotation, ast.Constant(str(value))):
+                if "ClassVar" in ast.unparse(annotation):
+                    found[name] = value
+    return found
+
+
+def _fields(node: ast.ClassDef) -> Iterator[tuple[str, str]]:
+    for line, following in pairwise([*node.body, None]):
+        match line:
+            case ast.AnnAssign(ast.Name(name), annotation):
+                if not name.startswith("_") and "ClassVar" not in ast.unparse(annotation):
+                    yield name, _help(line, following)
+
+
+def _help(line: ast.stmt, following: ast.stmt | None) -> str:
+    match following:
+        case ast.Expr(ast.Constant(str(text))):
+            return " ".join(text.split())
+    for node in ast.walk(line):
+        match node:
+            case ast.keyword("description", ast.Constant(str(text))):
+                return text
+    return ""
