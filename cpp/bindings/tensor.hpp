@@ -1,0 +1,123 @@
+// How torch tensors cross into kernels and back, without a copy and without linking libtorch.
+//
+//   Call call(x);
+//   auto rows = call.matrix<const float>(x, "x");
+//   auto result = call.empty<float>(rows.rows);
+//   call.run([&] { row_std(call, rows, result.span()); });
+//   return result.release();
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "bindings/dlpack.hpp"
+#include "core/views.hpp"
+
+namespace gbd::bindings {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+// Raises ValueError.
+inline void require(bool condition, const char* message) {
+  if (!condition) throw py::value_error(message);
+}
+
+template <class T>
+constexpr dlpack::Type type_of() {
+  const uint8_t code = std::is_same_v<std::remove_const_t<T>, bool> ? dlpack::kBool
+                       : std::is_floating_point_v<T>                ? dlpack::kFloat
+                       : std::is_signed_v<T>                        ? dlpack::kInt
+                                                                    : dlpack::kUnsigned;
+  return {code, 8 * sizeof(T), 1};
+}
+
+struct ReleaseTensor {
+  void operator()(dlpack::ManagedTensor* tensor) const { tensor->deleter(tensor); }
+};
+using OwnedTensor = std::unique_ptr<dlpack::ManagedTensor, ReleaseTensor>;
+
+py::object to_python(OwnedTensor tensor);
+
+// A new tensor that a kernel fills.
+template <class T>
+class Output {
+ public:
+  Output() = default;
+  explicit Output(OwnedTensor tensor) : owned_(std::move(tensor)) {}
+
+  T* data() const { return owned_ ? static_cast<T*>(owned_->tensor.data) : nullptr; }
+  Span<T> span() const { return {data(), extent(0)}; }
+  Matrix<T> matrix() const { return {data(), extent(0), extent(1)}; }
+  // The torch tensor, or None if nothing was allocated. Needs the GIL.
+  py::object release() { return owned_ ? to_python(std::move(owned_)) : py::none(); }
+
+ private:
+  int64_t extent(int axis) const { return owned_ ? owned_->tensor.shape[axis] : 0; }
+  OwnedTensor owned_;
+};
+
+// One call from Python. Every tensor in it must be on the device of the one it was made from.
+class Call final : public Context {
+ public:
+  explicit Call(py::handle tensor);
+
+  // Views check type, rank, contiguity and device, and name the argument. None gives an empty view.
+  template <class T>
+  Span<T> span(py::handle tensor, const char* name) const {
+    if (tensor.is_none()) return {};
+    const dlpack::Tensor view = checked(tensor, name, type_of<T>(), 1);
+    return {static_cast<T*>(view.data), view.shape[0]};
+  }
+
+  template <class T>
+  Matrix<T> matrix(py::handle tensor, const char* name) const {
+    if (tensor.is_none()) return {};
+    const dlpack::Tensor view = checked(tensor, name, type_of<T>(), 2);
+    return {static_cast<T*>(view.data), view.shape[0], view.shape[1]};
+  }
+
+  // The values inside are trusted: they come from a container or from another kernel.
+  Csr csr(py::handle offsets, py::handle indices) const;
+
+  template <class T>
+  static bool holds(py::handle tensor) {
+    return borrow(tensor, "tensor").type == type_of<T>();
+  }
+
+  // An uninitialised tensor on the call's device. Does not need the GIL.
+  template <class T, class... Extents>
+  Output<T> empty(Extents... extents) const {
+    int64_t shape[] = {static_cast<int64_t>(extents)...};
+    return Output<T>(allocate(type_of<T>(), shape, sizeof...(Extents)));
+  }
+
+  // Runs kernels with the GIL released.
+  template <class Kernels>
+  auto run(const Kernels& kernels) const {
+    const py::gil_scoped_release unlocked;
+    return kernels();
+  }
+
+  void* stream() const override { return stream_; }
+  int device_index() const { return device_.index; }
+
+ private:
+  static dlpack::Tensor borrow(py::handle tensor, const char* name);
+  dlpack::Tensor checked(py::handle tensor, const char* name, dlpack::Type type, int rank) const;
+  OwnedTensor allocate(dlpack::Type type, int64_t* shape, int rank) const;
+  void* scratch_bytes(int64_t bytes) override;
+
+  dlpack::Device device_;
+  void* stream_ = nullptr;
+  std::vector<OwnedTensor> scratch_;
+};
+
+// Finds torch's exchange table. `device_type` is the kind of memory that this module's kernels read.
+void connect_to_torch(int32_t device_type);
+
+}  // namespace gbd::bindings
