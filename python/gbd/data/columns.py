@@ -1,0 +1,70 @@
+"""Values with one row for each node, edge or graph: a tensor, or a tuple for text and other objects."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gbd.errors import DataError
+
+Column = Tensor | tuple[Any, ...]
+Columns = Mapping[str, Column]
+
+
+def take(column: Any, rows: Tensor) -> Any:
+    """Those rows of a column, of each of a mapping of columns, or of None."""
+    if column is None:
+        return None
+    if isinstance(column, Tensor):
+        taken = column.index_select(0, rows)
+        return taken.coalesce() if taken.is_sparse else taken
+    if isinstance(column, tuple):
+        return tuple(map(column.__getitem__, rows.tolist()))
+    return {name: take(values, rows) for name, values in column.items()}
+
+
+def pad(column: Any, count: int) -> Any:
+    """A column with `count` more rows, of zeros or None."""
+    if column is None:
+        return None
+    if isinstance(column, Tensor):
+        return torch.cat([column, column.new_zeros(count, *column.shape[1:])])
+    if isinstance(column, tuple):
+        return column + (None,) * count
+    return {name: pad(values, count) for name, values in column.items()}
+
+
+def join(parts: Sequence[Any], name: str) -> Any:
+    """The rows of all parts. Of mappings, the columns that all parts have."""
+    if all(part is None for part in parts):
+        return None
+    if all(isinstance(part, tuple) for part in parts):
+        return tuple(chain.from_iterable(parts))
+    if all(isinstance(part, Mapping) for part in parts):
+        shared = [key for key in parts[0] if all(key in part for part in parts)]
+        return {key: join([part[key] for part in parts], key) for key in shared}
+    if not all(isinstance(part, Tensor) and part.shape[1:] == parts[0].shape[1:] for part in parts):
+        raise DataError(f"{name} is missing or has another shape in some of the parts")
+    if any(part.is_sparse for part in parts):
+        return torch.cat([part.to_sparse() for part in parts]).coalesce()
+    return torch.cat(list(parts))
+
+
+def rows_differ(column: Column, left: Tensor, right: Tensor) -> Tensor:
+    """For each pair of rows, whether they hold different values. NaN equals NaN."""
+    a, b = take(column, left), take(column, right)
+    if isinstance(column, tuple):
+        return torch.tensor([repr(p) != repr(q) for p, q in zip(a, b, strict=True)], dtype=torch.bool)
+    return ((a != b) & ((a == a) | (b == b))).unsqueeze(-1).flatten(1).any(1).cpu()
+
+
+def most_common_row(column: Tensor) -> int:
+    """Where the most common row first occurs. Of equally common rows, the earliest."""
+    # A 64-bit hash of each row is about 100 times quicker than torch.unique(dim=0).
+    bits = (column.unsqueeze(-1).flatten(1).float() + 0.0).view(torch.int32)
+    weights = torch.randint(1 << 62, (bits.shape[1],), generator=torch.Generator().manual_seed(0)) | 1
+    keys = (bits * weights.to(bits.device)).sum(1)
+    _, kind, counts = torch.unique(keys, return_inverse=True, return_counts=True)
+    return int(counts[kind].argmax())

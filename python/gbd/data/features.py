@@ -1,0 +1,69 @@
+"""Feature matrices: float32, dense or coalesced sparse COO."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gbd.data.limits import check_limit
+from gbd.data.tensors import as_tensor, first
+from gbd.errors import DataError
+
+# Past this many cells (256 MB), a matrix that is mostly zeros is kept sparse.
+MAX_DENSE_CELLS = 1 << 26
+
+
+def as_features(value: Any, name: str) -> Tensor:
+    """A float32 matrix from a tensor, array or scipy matrix. A vector becomes one column."""
+    if hasattr(value, "tocoo"):
+        matrix = value.tocoo()
+        indices = torch.from_numpy(np.stack([matrix.row, matrix.col]).astype(np.int64))
+        value = sparse_matrix(indices, as_tensor(matrix.data, name).float(), matrix.shape)
+    x = as_tensor(value, name)
+    if x.dim() == 1:
+        x = x.unsqueeze(1)
+    if x.dim() != 2:
+        raise DataError(f"{name} must have shape [rows, features], not {list(x.shape)}")
+    check_limit("features", x.shape[1])
+    if x.layout == torch.strided:
+        return x.float().contiguous()
+    return x.to_sparse_coo().float().coalesce()
+
+
+def sparse_matrix(indices: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    return torch.sparse_coo_tensor(indices, values, shape, check_invariants=True).coalesce()
+
+
+def densify_if_small(x: Tensor) -> Tensor:
+    """For readers, whose files are sparse whether or not the user asked for it."""
+    return x.to_dense() if x.shape[0] * x.shape[1] <= MAX_DENSE_CELLS else x
+
+
+def check_finite(x: Tensor, name: str) -> None:
+    values = x.values() if x.is_sparse else x.view(-1)
+    if values.sum().isfinite() or values.isfinite().all():
+        return
+    at = first(~values.isfinite())
+    row, column = x.indices()[:, at].tolist() if x.is_sparse else divmod(at, x.shape[1])
+    cause = "NaN" if values[at].isnan() else "a value that is infinite or too large for float32"
+    raise DataError(f"{name} has {cause} in row {row}, column {column}")
+
+
+def one_hot(codes: Tensor, width: int) -> Tensor:
+    """Ones in columns `codes`, which is [rows] or [rows, k] with rising rows."""
+    check_limit("features", width)
+    codes = codes.long().unsqueeze(-1).flatten(1)
+    rows, ones = codes.shape
+    if rows * width <= MAX_DENSE_CELLS or width <= 16 * ones:
+        return torch.zeros(rows, width, dtype=torch.float32, device=codes.device).scatter_(1, codes, 1.0)
+    row = torch.arange(rows, device=codes.device).repeat_interleave(ones)
+    values = torch.ones_like(row, dtype=torch.float32)
+    return sparse_matrix(torch.stack([row, codes.reshape(-1)]), values, (rows, width))
+
+
+def degree_one_hot(degree: Tensor, cap: int | None = None) -> Tensor:
+    """One column for each degree up to `cap`, whose column takes the larger degrees too."""
+    if cap is None:
+        cap = int(degree.max()) if len(degree) else 0
+    return one_hot(degree.clamp(max=cap), cap + 1)

@@ -1,0 +1,249 @@
+"""What a set of graphs and a single graph have in common."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal, Self
+
+import torch
+from torch import Tensor
+
+from gbd.archive import State, digest
+from gbd.data.adjacency import Adjacency
+from gbd.data.columns import Columns, most_common_row, pad, take
+from gbd.data.features import as_features, check_finite, degree_one_hot
+from gbd.data.labels import UNLABELLED
+from gbd.data.split import Split
+from gbd.data.tensors import as_integers, check_range
+from gbd.errors import DataError
+
+FeatureSource = Literal["given", "labels", "attributes", "both", "degree"]
+
+# These say where the data came from, not what it is.
+_PROVENANCE = ("name", "notes", "origin")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Graphs:
+    """Immutable graph data. Edits return a new object that shares the unchanged tensors."""
+
+    task: ClassVar[Literal["graph", "node"]]
+
+    adjacency: Adjacency
+    x: Tensor
+    """float32 [nodes, features], dense or coalesced sparse COO."""
+    y: Tensor
+    """int64 indices into `class_names`, or -1 where unlabelled."""
+    class_names: tuple[str, ...]
+    edge_attr: Tensor | None = None
+    """float32, a row for each column of `edge_index`."""
+    ids: tuple[str, ...] | None = None
+    """The user's names for the labelled things: the graphs of a set, the nodes of a single graph."""
+    split: Split | None = None
+    """The split that came with the data."""
+    name: str = "data"
+    feature_source: FeatureSource = "given"
+    feature_names: tuple[str, ...] | None = None
+    edge_feature_names: tuple[str, ...] | None = None
+    node_attrs: Columns = field(default_factory=dict)
+    """Further values, which models do not see and edits carry along. So are the next two."""
+    edge_attrs: Columns = field(default_factory=dict)
+    graph_attrs: Columns = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    """What was merged, mirrored or assumed in reading the data."""
+    origin: str | None = None
+    """The path that the data was read from, which `gbd.save` will not write over."""
+
+    def __post_init__(self) -> None:
+        self._check_fields()
+        check_finite(self.x, "x")
+        if self.edge_attr is not None:
+            check_finite(self.edge_attr, "edge_attr")
+
+    def __len__(self) -> int:
+        return self.y.shape[0]
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.name!r}, graphs={self.num_graphs}, nodes={self.num_nodes}, "
+            f"edges={self.num_edges}, features={self.num_features}, classes={self.num_classes})"
+        )
+
+    @property
+    def num_graphs(self) -> int:
+        return 1
+
+    @property
+    def num_nodes(self) -> int:
+        return self.adjacency.num_nodes
+
+    @property
+    def num_edges(self) -> int:
+        """Undirected edges, self-loops included."""
+        return self.adjacency.num_edges
+
+    @property
+    def num_features(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def edge_index(self) -> Tensor:
+        return self.adjacency.edge_index
+
+    @property
+    def device(self) -> torch.device:
+        return self.y.device
+
+    @property
+    def degree_features(self) -> bool:
+        """Whether `x` is the one-hot degree, which follows every edit of the edges."""
+        return self.feature_source == "degree"
+
+    @property
+    def has_edge_data(self) -> bool:
+        """Whether `with_adjacency` needs a `source`."""
+        return self.edge_attr is not None or bool(self.edge_attrs)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the content."""
+        return digest({key: value for key, value in self.to_state().items() if key not in _PROVENANCE})
+
+    def to(self, device: torch.device | str) -> Self:
+        def move(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {name: move(column) for name, column in value.items()}
+            return value.to(device) if isinstance(value, Tensor | Adjacency | Split) else value
+
+        return self.trusted_replace(**move(self._fields()))
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other values for some fields. Shapes and labels are checked."""
+        for key in changes:
+            if key not in self.__dataclass_fields__ or key in ("task", "adjacency", "node_offsets"):
+                raise TypeError(f"replace() cannot change {key!r}")
+        if "y" in changes:
+            changes["y"] = as_integers(changes["y"], "y").contiguous()
+        if "x" in changes:
+            changes["x"] = as_features(changes["x"], "x")
+            changes.setdefault("feature_source", "given")
+            if changes["x"].shape[1] != self.num_features:
+                changes.setdefault("feature_names", None)
+        if "edge_attr" in changes:
+            changes.setdefault("edge_feature_names", None)
+            if changes["edge_attr"] is not None:
+                changes["edge_attr"] = as_features(changes["edge_attr"], "edge_attr")
+        edited = self.trusted_replace(**_with_tuples(changes))
+        edited._check_fields()
+        return edited
+
+    def trusted_replace(self, **changes: Any) -> Self:
+        """Like `replace`, for any field and with no check: the caller keeps all fields consistent."""
+        edited = object.__new__(type(self))
+        edited.__dict__.update(self._fields(), **changes)
+        return edited
+
+    def with_adjacency(self, adjacency: Adjacency, source: Tensor | None = None) -> Self:
+        """The same nodes with other edges, which are trusted to stay within their graphs.
+
+        `source` gives each new entry's old entry, or -1 for a new edge, which gets the most common row.
+        """
+        if adjacency.num_nodes != self.num_nodes:
+            raise DataError(f"adjacency has {adjacency.num_nodes} nodes, not {self.num_nodes}")
+        changes = self._edge_fields(adjacency, source)
+        if self.degree_features:
+            changes["x"] = degree_one_hot(adjacency.degree, self.num_features - 1)
+        return self.trusted_replace(**changes)
+
+    def to_state(self) -> State:
+        """The content as tensors and JSON values, for `gbd.archive`."""
+        state = self._fields()
+        del state["origin"]
+        state["adjacency"] = {"offsets": self.adjacency.offsets, "neighbors": self.adjacency.neighbors}
+        state["split"] = self.split and self.split.to_state()
+        return {"task": self.task, **state}
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        """The inverse of `to_state`, which checks everything again. `Graphs.from_state` takes either kind."""
+        try:
+            fields = _with_tuples(state)
+            kind = {kind.task: kind for kind in cls.__subclasses__() or [cls]}[fields.pop("task")]
+            fields["adjacency"] = Adjacency(**fields["adjacency"])
+            fields["split"] = fields["split"] and Split.from_state(fields["split"])
+            return kind(**fields)
+        except (KeyError, TypeError, AttributeError, IndexError) as error:
+            raise DataError(f"not a stored {cls.__name__}: {error!r}") from None
+
+    def _fields(self) -> dict[str, Any]:
+        return {key: value for key, value in self.__dict__.items() if key in self.__dataclass_fields__}
+
+    def _take(self, rows: Tensor, *keys: str) -> dict[str, Any]:
+        return {key: take(getattr(self, key), rows) for key in keys}
+
+    def _edge_fields(self, adjacency: Adjacency, source: Tensor | None) -> dict[str, Any]:
+        if not self.has_edge_data:
+            return {"adjacency": adjacency}
+        if source is None or source.shape != adjacency.neighbors.shape:
+            raise DataError("source must give each entry's old entry, as the data has edge features")
+        edge_data = {"edge_attr": self.edge_attr, "edge_attrs": self.edge_attrs}
+        if len(source) and source.min() < 0:
+            if not len(self.adjacency.neighbors):
+                edge_data = pad(edge_data, 1)
+            source = source.where(source >= 0, self._common_entry)
+        return {"adjacency": adjacency, **take(edge_data, source)}
+
+    @cached_property
+    def _common_entry(self) -> int:
+        for column in (self.edge_attr, *self.edge_attrs.values()):
+            if isinstance(column, Tensor) and column.numel():
+                return most_common_row(column)
+        return 0
+
+    def _row_counts(self) -> dict[str, int]:
+        labels = self.num_graphs if self.task == "graph" else self.num_nodes
+        entries = self.adjacency.neighbors.shape[0]
+        return {
+            **dict.fromkeys(["x", "node_attrs"], self.num_nodes),
+            **dict.fromkeys(["y", "ids"], labels),
+            **dict.fromkeys(["edge_attr", "edge_attrs"], entries),
+            "graph_attrs": self.num_graphs,
+            "feature_names": self.num_features,
+            "edge_feature_names": 0 if self.edge_attr is None else self.edge_attr.shape[1],
+        }
+
+    def _check_fields(self) -> None:
+        for key, dtype, rank in (
+            ("x", torch.float32, 2),
+            ("y", torch.int64, 1),
+            ("edge_attr", torch.float32, 2),
+        ):
+            tensor = getattr(self, key)
+            if tensor is None and key == "edge_attr":
+                continue
+            packed = tensor.is_coalesced() if key == "x" and tensor.is_sparse else tensor.is_contiguous()
+            if tensor.dtype != dtype or tensor.dim() != rank or not packed:
+                raise DataError(f"{key} must be contiguous {dtype} with {rank} dimensions")
+            if tensor.device != self.adjacency.device:
+                raise DataError(f"{key} is on {tensor.device}, and the edges on {self.adjacency.device}")
+        for key, count in self._row_counts().items():
+            value = getattr(self, key)
+            for name, column in value.items() if isinstance(value, Mapping) else [(key, value)]:
+                if column is not None and len(column) != count:
+                    raise DataError(f"{name} has {len(column)} rows, where {count} are expected")
+        check_range(self.y, UNLABELLED, self.num_classes, "y")
+        if self.split is not None:
+            self.split.check_range(len(self))
+
+
+def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return _with_tuples(value)
+        return tuple(value) if isinstance(value, list) else value
+
+    return {key: convert(value) for key, value in fields.items()}

@@ -1,0 +1,109 @@
+"""One graph whose nodes have the labels."""
+
+from dataclasses import dataclass
+from itertools import count, islice
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from gbd.data.adjacency import Adjacency, as_edge_index, merge_edges
+from gbd.data.assemble import Repeats, assemble
+from gbd.data.columns import join, pad
+from gbd.data.features import as_features, degree_one_hot
+from gbd.data.graphs import Graphs
+from gbd.data.labels import UNLABELLED
+from gbd.data.tensors import as_ids
+from gbd.errors import DataError
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class NodeGraph(Graphs):
+    """Data for node classification."""
+
+    task: ClassVar[Literal["node"]] = "node"
+
+    @classmethod
+    def from_edges(cls, edge_index: Any, num_nodes: int | None = None, **fields: Any) -> "NodeGraph":
+        """From [2, edges] node pairs, one-way or repeated, and any of x, y, edge_attr, ids, split, ..."""
+        edge_index = as_edge_index(edge_index)
+        if fields.get("x") is not None:
+            fields["x"] = as_features(fields["x"], "x")
+        if num_nodes is None:
+            sizes = [len(fields[key]) for key in ("x", "y", "ids") if fields.get(key) is not None]
+            num_nodes = sizes[0] if sizes else int(edge_index.max()) + 1 if edge_index.numel() else 0
+        return cls(**assemble(cls.task, edge_index, num_nodes, num_nodes, **fields))
+
+    @classmethod
+    def from_pyg(cls, graph: Any, *, repeats: Repeats = "refuse") -> "NodeGraph":
+        """From a PyG `Data`, or a data set that holds one."""
+        from gbd.data.convert import from_pyg
+
+        return from_pyg.node_graph(graph, repeats)
+
+    @classmethod
+    def from_networkx(cls, graph: Any, y: Any = None, *, repeats: Repeats = "refuse") -> "NodeGraph":
+        """From a networkx graph, with features in the node attribute "x" and labels in `y` or in "y"."""
+        from gbd.data.convert import from_networkx
+
+        return from_networkx.node_graph(graph, y, repeats)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, x: Any = None, y: Any = None) -> "NodeGraph":
+        """From a sparse or dense adjacency matrix. Weights other than 1 become the edge feature."""
+        from gbd.data.convert import from_scipy
+
+        return from_scipy.node_graph(matrix, x, y)
+
+    def to_pyg(self) -> Any:
+        from gbd.data.convert import to_pyg
+
+        return to_pyg.single_graph(self)
+
+    def to_networkx(self) -> Any:
+        from gbd.data.convert import to_networkx
+
+        return to_networkx.graphs(self)[0]
+
+    def select(self, ids: Any) -> "NodeGraph":
+        """The subgraph on those distinct nodes, numbered in that order."""
+        ids = as_ids(ids, len(self), "ids").to(self.device)
+        new_id = torch.full_like(self.y, -1).index_copy_(0, ids, torch.arange(len(ids), device=self.device))
+        if (new_id >= 0).sum() != len(ids):
+            raise DataError("ids must be distinct")
+        pairs = new_id[self.edge_index]
+        inside = (pairs >= 0).all(0).nonzero().view(-1)
+        merged = merge_edges(pairs[:, inside], len(ids), trace=self.has_edge_data)
+        subgraph = self.trusted_replace(
+            adjacency=merged.adjacency, split=None, **self._take(ids, "x", "y", "ids", "node_attrs")
+        )
+        return subgraph.trusted_replace(
+            **self._take(inside[merged.source], "edge_attr", "edge_attrs"),
+            x=degree_one_hot(merged.adjacency.degree, self.num_features - 1)
+            if self.degree_features
+            else subgraph.x,
+        )
+
+    def with_nodes(self, x_rows: Tensor, adjacency: Adjacency, source: Tensor | None = None) -> "NodeGraph":
+        """With unlabelled nodes appended. `adjacency` and `source` are as for `with_adjacency`."""
+        x_rows = as_features(x_rows, "x_rows")
+        added = adjacency.num_nodes - self.num_nodes
+        if x_rows.shape != (added, self.num_features):
+            raise DataError(f"x_rows must have shape {[added, self.num_features]}, not {list(x_rows.shape)}")
+        x = self.x
+        if self.degree_features:
+            x = degree_one_hot(adjacency.degree[: self.num_nodes], self.num_features - 1)
+        return self.trusted_replace(
+            x=join([x, x_rows if x.is_sparse else x_rows.to_dense()], "x_rows"),
+            y=torch.cat([self.y, self.y.new_full((added,), UNLABELLED)]),
+            ids=None if self.ids is None else self.ids + _fresh_ids(self.ids, added),
+            node_attrs=pad(self.node_attrs, added),
+            feature_source="given",
+            **self._edge_fields(adjacency, source),
+        )
+
+
+def _fresh_ids(ids: tuple[str, ...], added: int) -> tuple[str, ...]:
+    """The new nodes' positions as text, skipping those that are ids already."""
+    taken = set(ids)
+    return tuple(islice((name for name in map(str, count(len(ids))) if name not in taken), added))
