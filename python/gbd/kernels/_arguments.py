@@ -1,0 +1,103 @@
+"""Turns what callers pass into what the kernels read, or raises an error that names the argument."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gbd._native.graphs import Packed
+from gbd.data import Graphs, GraphSet
+from gbd.data.tensors import as_integers, as_tensor
+from gbd.errors import DataError, SettingError
+
+Array = Tensor | np.ndarray | Sequence[Any]
+Shape = tuple[int | str, ...]
+"""A name stands for any length."""
+
+MAX_TRIGGER_NODES = 1024
+MAX_CHOSEN_NODES = 2**28
+
+
+def whole_number(value: int, name: str, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {type(value).__name__}")
+    if not low <= value <= high:
+        raise SettingError(f"{name} must be from {low} to {high}, not {value}")
+    return int(value)
+
+
+def seed_number(seed: int) -> int:
+    return whole_number(seed, "seed", 0, 2**64 - 1)
+
+
+def trigger_size(k: int, graphs: int = 1) -> int:
+    k = whole_number(k, "k", 1, MAX_TRIGGER_NODES)
+    if graphs * k > MAX_CHOSEN_NODES:
+        raise SettingError(
+            f"k = {k} in {graphs:,} graphs is past the limit of {MAX_CHOSEN_NODES:,} chosen nodes"
+        )
+    return k
+
+
+def probability(value: float, name: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not 0 <= value <= 1:
+        raise SettingError(f"{name} must be from 0 to 1, not {value}")
+    return float(value)
+
+
+def exact_share(value: float, name: str) -> Fraction:
+    """The ratio that was meant: in floats, 0.29 of 100 would round down to 28."""
+    return Fraction(probability(value, name)).limit_denominator(10**9)
+
+
+def check_graphs(data: object) -> None:
+    if not isinstance(data, Graphs):
+        raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; see from_pyg")
+
+
+def packed(data: Graphs) -> Packed:
+    """A NodeGraph is a set of one graph."""
+    check_graphs(data)
+    offsets = data.adjacency.offsets
+    node_offsets = (
+        data.node_offsets if isinstance(data, GraphSet) else offsets.new_tensor([0, data.num_nodes])
+    )
+    return node_offsets, offsets, data.adjacency.neighbors
+
+
+def numbers(value: Array, name: str, shape: Shape) -> Tensor:
+    """A tensor of real numbers of that shape, dense or sparse, outside autograd."""
+    tensor = as_tensor(value, name)
+    fits = tensor.dim() == len(shape) and all(
+        isinstance(wanted, str) or wanted == found for wanted, found in zip(shape, tensor.shape, strict=True)
+    )
+    if not fits:
+        raise DataError(f"{name} must have shape [{', '.join(map(str, shape))}], not {list(tensor.shape)}")
+    return tensor
+
+
+def dense(tensor: Tensor) -> Tensor:
+    return tensor if tensor.layout == torch.strided else tensor.to_dense()
+
+
+def floats(tensor: Tensor) -> Tensor:
+    """float32 where that holds every value exactly, else float64."""
+    needs_double = tensor.element_size() > (4 if tensor.is_floating_point() else 2)
+    return tensor.to(torch.float64 if needs_double else torch.float32)
+
+
+def ids(value: Array, name: str, shape: Shape, device: torch.device) -> Tensor:
+    return as_integers(dense(numbers(value, name, shape)), name).to(device).contiguous()
+
+
+def marks(value: Array, name: str, shape: Shape, device: torch.device) -> Tensor:
+    tensor = dense(numbers(value, name, shape))
+    if tensor.numel() and tensor.dtype != torch.bool:
+        raise DataError(f"{name} must be a mask of bools, not {tensor.dtype}")
+    return tensor.to(device, torch.bool).contiguous()
