@@ -1,4 +1,4 @@
-"""Between the containers and the networkx graphs of gbd.reference, by a route that shares no code with gbd."""
+"""Between the containers and the networkx graphs of gbd.reference, sharing no code with gbd."""
 
 from itertools import pairwise
 

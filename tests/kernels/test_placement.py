@@ -35,7 +35,7 @@ def test_start_fixes_the_first_node(device, data, k, seed):
 @cache
 def large_case(name):
     """Enough work for several threads, and sizes on both sides of each change of method."""
-    graphs = mixed_graphs(150, 90) + [nx.complete_graph(64), nx.empty_graph(0), nx.star_graph(700)]
+    graphs = [*mixed_graphs(150, 90), nx.complete_graph(64), nx.empty_graph(0), nx.star_graph(700)]
     graphs += [nx.cycle_graph(size) for size in (32, 33, 63, 64, 65)]
     graphs += [nx.gnm_random_graph(size, 6 * size, seed=size) for size in (512, 513, 5888, 5889)]
     return set_of(graphs), getattr(reference, name)(graphs, 4, 7).tolist()

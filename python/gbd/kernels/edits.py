@@ -11,6 +11,7 @@ from torch import Tensor
 from gbd._native import backend, host, resolve_device
 from gbd._native.graphs import Edited
 from gbd.data import Adjacency, Graphs, NodeGraph
+from gbd.data.features import check_finite
 from gbd.data.tensors import check_range
 from gbd.errors import DataError, SettingError
 from gbd.kernels import _arguments as check
@@ -62,6 +63,8 @@ def attach_triggers(
     check_range(hosts, 0, graph.num_nodes, "hosts")
     x_rows = check.dense(check.numbers(x_rows, "x_rows", (len(hosts), "s", graph.num_features)))
     count, size = x_rows.shape[:2]
+    x_rows = x_rows.flatten(0, 1).to(graph.device, torch.float32)
+    check_finite(x_rows, "x_rows")
     offsets, neighbors, source = backend(hosts).attach_triggers(
         graph.adjacency.offsets,
         graph.adjacency.neighbors,
@@ -71,9 +74,7 @@ def attach_triggers(
         check.marks(links, "links", (count, size), graph.device),
         graph.has_edge_data,
     )
-    return graph.with_nodes(
-        x_rows.flatten(0, 1).to(graph.device), Adjacency.trusted(offsets, neighbors), source
-    )
+    return graph.with_nodes(x_rows, Adjacency.trusted(offsets, neighbors), source)
 
 
 def prune(data: Data, nodes: Array | None = None, edges: Array | None = None) -> Data:
