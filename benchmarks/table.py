@@ -53,7 +53,11 @@ def main() -> None:
     print("| work | input | gbd | peers (their time over ours) |\n| --- | --- | --- | --- |")
     modules = [import_module(f"benchmarks.{area}") for area in options.areas]
     for member in (member for module in modules for member in vars(module).values()):
-        if isinstance(member, type) and issubclass(member, Comparison) and re.search(options.k, member.__name__):
+        if (
+            isinstance(member, type)
+            and issubclass(member, Comparison)
+            and re.search(options.k, member.__name__)
+        ):
             for row in rows(member, options.i, options.p):
                 print(row, flush=True)
 

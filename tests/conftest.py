@@ -16,6 +16,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("gbd")
+os.environ["GBD_OFFLINE"] = "1"  # a test that downloads lifts this, for its own local server
 
 
 @pytest.fixture(scope="session")

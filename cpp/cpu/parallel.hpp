@@ -26,7 +26,9 @@ inline const OpenMp& open_mp() {
   return runtime;
 }
 
-inline int thread_count() { return open_mp().parallel && open_mp().max_threads ? open_mp().max_threads() : 1; }
+inline int thread_count() {
+  return open_mp().parallel && open_mp().max_threads ? open_mp().max_threads() : 1;
+}
 
 // Calls body(begin, end) on pieces that cover [0, count). A piece holds at least `grain` items, which
 // should be worth some tens of microseconds; fewer than two pieces stay on the calling thread.
@@ -46,7 +48,8 @@ void parallel_for(int64_t count, int64_t grain, const Body& body) {
   std::exception_ptr failure;
   auto work = [&] {
     try {
-      for (int64_t piece; (piece = next++) < pieces;) body(count * piece / pieces, count * (piece + 1) / pieces);
+      for (int64_t piece; (piece = next++) < pieces;)
+        body(count * piece / pieces, count * (piece + 1) / pieces);
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }

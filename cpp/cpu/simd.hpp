@@ -92,6 +92,17 @@ GBD_INLINE float max_lanes(Floats v) {
   return reduce(v, [](Floats a, Floats b) { return max(a, b); });
 }
 
+// Bit i is set if lane i is not zero.
+GBD_INLINE uint32_t nonzero_lanes(Floats v) {
+#if defined(__AVX512F__)
+  return _mm512_cmpneq_ps_mask(v, Floats{});
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps((Floats)(v != 0.f));
+#else
+  return (v[0] != 0) | (v[1] != 0) << 1 | (v[2] != 0) << 2 | (v[3] != 0) << 3;
+#endif
+}
+
 GBD_INLINE Floats sqrt(Floats v) {
   for (int lane = 0; lane < kLanes; ++lane) v[lane] = __builtin_sqrtf(v[lane]);
   return v;

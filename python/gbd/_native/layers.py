@@ -1,5 +1,82 @@
+"""The training operators of cpp/core/layers.hpp and cpp/core/operators.hpp."""
+
 from typing import Protocol
 
+from torch import Tensor
 
-class LayerKernels(Protocol): ...
-class OperatorKernels(Protocol): ...
+SparseMatrix = tuple[Tensor, Tensor, Tensor, int]
+"""Row offsets, column indices, weights, and the number of columns."""
+Reversed = tuple[Tensor, Tensor, Tensor]
+"""The offsets and indices of a transpose, and each entry's place in the original."""
+Activation = tuple[int, float, int, Tensor | None] | None
+"""The nonlinearity (none, ReLU, ELU), the dropout rate, its seed, and a tensor that holds the step."""
+
+
+class LayerKernels(Protocol):
+    def sparse_product(
+        self, a: SparseMatrix, h: Tensor, bias: Tensor | None, activation: Activation, gate: Tensor | None, /
+    ) -> Tensor: ...
+    def dense_product(
+        self,
+        h: Tensor,
+        rows: Tensor | None,
+        w: Tensor,
+        transposed: bool,
+        bias: Tensor | None,
+        activation: Activation,
+        gate: Tensor | None,
+        /,
+    ) -> Tensor: ...
+    def activate(
+        self, h: Tensor, rows: Tensor | None, activation: Activation, gate: Tensor | None, /
+    ) -> Tensor: ...
+    def weight_gradient(self, h: Tensor, rows: Tensor | None, gradient: Tensor, out: Tensor, /) -> None: ...
+    def column_sums(self, gradient: Tensor, out: Tensor, /) -> None: ...
+    def entry_gradient(self, a: SparseMatrix, gradient: Tensor, h: Tensor, /) -> Tensor: ...
+    def attend(
+        self,
+        a: SparseMatrix,
+        z: Tensor,
+        vectors: Tensor,
+        dropout: Activation,
+        bias: Tensor | None,
+        activation: Activation,
+        /,
+    ) -> tuple[Tensor, Tensor]: ...
+    def attend_backward(
+        self,
+        a: SparseMatrix,
+        z: Tensor,
+        vectors: Tensor,
+        dropout: Activation,
+        reversed: Reversed,
+        scores: Tensor,
+        gradient: Tensor,
+        for_weights: bool,
+        /,
+    ) -> tuple[Tensor, Tensor, Tensor | None]: ...
+    def cross_entropy(self, logits: Tensor, y: Tensor, totals: Tensor, differentiate: bool, /) -> Tensor: ...
+    def adam(
+        self, weights: Tensor, gradient: Tensor, moments: Tensor, rate: float, decay: float, clock: Tensor, /
+    ) -> None: ...
+
+
+class OperatorKernels(Protocol):
+    def count_nonzeros(self, x: Tensor, /) -> Tensor: ...
+    def copy_nonzeros(self, x: Tensor, offsets: Tensor, /) -> tuple[Tensor, Tensor]: ...
+    def refine(
+        self,
+        a: SparseMatrix,
+        rows: Tensor,
+        classes: Tensor | None,
+        parts: int,
+        keep_first: bool,
+        hash_mask: int,
+        /,
+    ) -> tuple[Tensor, Tensor, Tensor, int, Tensor]: ...
+    def take_rows(self, a: SparseMatrix, rows: Tensor, /) -> SparseMatrix: ...
+    def cut(
+        self, a: SparseMatrix, rows: Tensor, parts: int, ordered: bool, /
+    ) -> tuple[SparseMatrix, Tensor]: ...
+    def transpose(self, a: SparseMatrix, /) -> SparseMatrix: ...
+    def reverse(self, a: SparseMatrix, /) -> Reversed: ...

@@ -1,0 +1,48 @@
+// Preparing the sparse matrices that layers apply. These run on the host.
+//
+// Where a layer reads several parts of each input row, column c * parts + p stands for part p of row c.
+#pragma once
+
+#include <vector>
+
+#include "core/layers.hpp"
+
+namespace gbd {
+
+struct SparseOutput {
+  int64_t* offsets;
+  int32_t* indices;
+  float* weights;
+};
+
+// offsets[r + 1] - offsets[r] becomes the number of non-zeros in row r.
+void count_nonzeros(Matrix<const float> x, int64_t* offsets);
+void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, int32_t* indices, float* values);
+
+struct Refinement {
+  SparseMatrix a;
+  Span<const int32_t> rows;     // the rows to classify; the others get class -1
+  Span<const int32_t> classes;  // of the input rows; without data, each is a class of its own
+  int parts;
+  bool keep_first;     // the first entry of a row is neither moved nor merged
+  uint64_t hash_mask;  // tests clear it, to make every hash collide
+};
+
+// Fills `classes` and one row of `out` for each, and returns their number. `out` has room for all rows.
+int64_t refine(const Refinement& refinement, Span<int32_t> classes, SparseOutput out);
+
+// The number of entries in those rows, or -1 if one of them does not exist.
+int64_t count_entries(Csr a, Span<const int32_t> rows);
+
+// Copies those rows, with the input rows that they read numbered from 0, and returns the latter's old
+// numbers: ascending if `ordered`, else as first met. The result lasts until this thread's next cut.
+Span<const int32_t> cut(SparseMatrix a, int64_t inputs, int parts, Span<const int32_t> rows, bool ordered,
+                        SparseOutput out);
+
+// Copies those rows as they are.
+void take_rows(SparseMatrix a, Span<const int32_t> rows, SparseOutput out);
+
+// Each entry carries its weight along or, if `entries` is not null, its old place.
+void transpose(SparseMatrix a, int64_t columns, SparseOutput out, int32_t* entries);
+
+}  // namespace gbd

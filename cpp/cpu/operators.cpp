@@ -1,0 +1,119 @@
+// Building sparse matrices from dense ones, cutting a batch out of them, and transposing it.
+#include "core/operators.hpp"
+
+#include <numeric>
+
+#include "cpu/parallel.hpp"
+#include "cpu/tiles.hpp"
+
+namespace gbd {
+
+void count_nonzeros(Matrix<const float> x, int64_t* offsets) {
+  using namespace cpu;
+  offsets[0] = 0;
+  parallel_for(x.rows, grain_for(x.cols), [&](int64_t begin, int64_t end) {
+    for (int64_t r = begin; r < end; ++r) {
+      int64_t count = 0;
+      for (int64_t c = 0; c < x.cols; c += kLanes) {
+        count += __builtin_popcount(nonzero_lanes(load(x.row(r) + c, lanes_left(x.cols - c))));
+      }
+      offsets[r + 1] = count;
+    }
+  });
+  std::partial_sum(offsets, offsets + x.rows + 1, offsets);
+}
+
+void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, int32_t* indices, float* values) {
+  using namespace cpu;
+  parallel_for(x.rows, grain_for(x.cols), [&](int64_t begin, int64_t end) {
+    for (int64_t r = begin, at = offsets[begin]; r < end; ++r) {
+      const float* row = x.row(r);
+      for (int64_t word = 0; word < x.cols; word += 64) {
+        uint64_t found = 0;
+        for (int64_t c = word; c < std::min(word + 64, x.cols); c += kLanes) {
+          found |= uint64_t{nonzero_lanes(load(row + c, lanes_left(x.cols - c)))} << (c - word);
+        }
+        for (; found && at < offsets[end]; found &= found - 1, ++at) {
+          indices[at] = static_cast<int32_t>(word + __builtin_ctzll(found));
+          values[at] = row[indices[at]];
+        }
+      }
+    }
+  });
+}
+
+int64_t count_entries(Csr a, Span<const int32_t> rows) {
+  int64_t count = 0;
+  for (int64_t i = 0; i < rows.size; ++i) {
+    if (rows[i] < 0 || rows[i] >= a.rows) return -1;
+    count += a.offsets[rows[i] + 1] - a.offsets[rows[i]];
+  }
+  return count;
+}
+
+void take_rows(SparseMatrix a, Span<const int32_t> rows, SparseOutput out) {
+  constexpr int64_t kShort = 8, kLookAhead = 8;
+  out.offsets[0] = 0;
+  for (int64_t i = 0; i < rows.size; ++i) {
+    out.offsets[i + 1] = out.offsets[i] + a.offsets[rows[i] + 1] - a.offsets[rows[i]];
+  }
+  const int64_t total = out.offsets[rows.size];
+  for (int64_t i = 0; i < rows.size; ++i) {
+    const int64_t ahead = a.offsets[rows[std::min(i + kLookAhead, rows.size - 1)]];
+    __builtin_prefetch(a.indices + ahead), __builtin_prefetch(a.weights + ahead);
+    const int64_t from = a.offsets[rows[i]], to = out.offsets[i], count = out.offsets[i + 1] - to;
+    // Most rows are short. One fixed copy, whose excess the next row overwrites, spares a branch on the
+    // length.
+    if (count <= kShort && from + kShort <= a.entries && to + kShort <= total) {
+      std::memcpy(out.indices + to, a.indices + from, 4 * kShort);
+      std::memcpy(out.weights + to, a.weights + from, 4 * kShort);
+    } else {
+      std::copy_n(a.indices + from, count, out.indices + to);
+      std::copy_n(a.weights + from, count, out.weights + to);
+    }
+  }
+}
+
+Span<const int32_t> cut(SparseMatrix a, int64_t inputs, int parts, Span<const int32_t> rows, bool ordered,
+                        SparseOutput out) {
+  // Kept between calls, and left all -1, so that a small batch costs nothing for the rows it skips.
+  thread_local std::vector<int32_t> new_numbers, old_numbers;
+  take_rows(a, rows, out);
+  const int64_t entries = out.offsets[rows.size];
+  if (std::ssize(new_numbers) < inputs) new_numbers.resize(inputs, -1);
+  if (std::ssize(old_numbers) <= inputs) old_numbers.resize(inputs + 1);
+  int32_t *number = new_numbers.data(), *read = old_numbers.data(), count = 0;
+  const int shift = parts - 1;
+  for (int64_t e = 0; e < entries; ++e) {
+    const int32_t input = out.indices[e] >> shift;
+    read[count] = input;
+    count -= number[input] >> 31;
+    number[input] = 0;
+  }
+  if (ordered) std::sort(read, read + count);
+  for (int32_t i = 0; i < count; ++i) number[read[i]] = i;
+  for (int64_t e = 0; e < entries; ++e) {
+    out.indices[e] = number[out.indices[e] >> shift] << shift | (out.indices[e] & shift);
+  }
+  for (int32_t i = 0; i < count; ++i) number[read[i]] = -1;
+  return {read, count};
+}
+
+void transpose(SparseMatrix a, int64_t columns, SparseOutput out, int32_t* entries) {
+  // cursor[c] starts where column c begins, and so ends as the next column's offset.
+  int64_t* cursor = out.offsets + 1;
+  std::fill_n(out.offsets, columns + 1, 0);
+  for (int64_t e = 0; e < a.entries; ++e) ++cursor[a.indices[e]];
+  for (int64_t c = 0, start = 0; c < columns; ++c) start = start + std::exchange(cursor[c], int64_t{start});
+  // Marking where rows start makes this one flat loop, with no branch on a row's length.
+  std::vector<int32_t> rows_starting(a.entries + 1);
+  for (int64_t r = 1; r < a.rows; ++r) ++rows_starting[a.offsets[r]];
+  int32_t row = 0;
+  for (int64_t e = 0; e < a.entries; ++e) {
+    const int64_t to = cursor[a.indices[e]]++;
+    out.indices[to] = row += rows_starting[e];
+    entries ? void(entries[to] = static_cast<int32_t>(e)) : void(out.weights[to] = a.weights[e]);
+  }
+}
+
+}  // namespace gbd

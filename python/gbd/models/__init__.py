@@ -1,0 +1,19 @@
+"""GCN, GIN, GAT and GraphSAGE, for graphs and for nodes, on gbd's operators."""
+
+from typing import Any
+
+from gbd.data import GraphSet, NodeGraph
+from gbd.models.architecture import NAMES, Architecture, model_name, model_settings
+from gbd.models.linear import Linear, matmul
+from gbd.models.network import Network
+from gbd.models.plan import Batch, Plan
+
+__all__ = ["NAMES", "Architecture", "Batch", "Linear", "Network", "Plan", "build", "matmul"]
+
+
+def build(name: str, data: GraphSet | NodeGraph, seed: int = 0, **settings: Any) -> Network:
+    """A new network for `data`, on its device. Settings that are left out follow the task's protocol."""
+    name = model_name(name)
+    shape = model_settings(name, data.task, **settings)
+    design = Architecture(name, data.task, data.num_features, data.num_classes, **shape)
+    return Network(design, seed).to(data.device)

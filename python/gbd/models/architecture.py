@@ -1,0 +1,63 @@
+"""The shape of a network, and each task's defaults for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import Field
+
+from gbd.errors import SettingError
+from gbd.method import Method
+from gbd.registry import suggestion
+
+NAMES = ("gcn", "gin", "gat", "sage")
+
+
+class ModelSettings(Method):
+    name = "model"
+
+    hidden: int = Field(ge=1, le=4096)
+    """The width of a hidden layer; for GAT, of each head."""
+    layers: int = Field(ge=1, le=64)
+    heads: int = Field(ge=1, le=64)
+    dropout: float = Field(0.5, ge=0, le=0.99)
+    self_loops: bool = True
+    """Whether a GCN's nodes read themselves."""
+    head: bool
+    """Whether a linear classifier follows the layers. With graphs it always does."""
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    task: str
+    features: int
+    classes: int
+    hidden: int
+    layers: int
+    heads: int
+    dropout: float
+    self_loops: bool
+    head: bool
+
+
+def model_name(name: str) -> str:
+    known = name.lower().removeprefix("graph")
+    if known not in NAMES:
+        raise SettingError(f"there is no model {name!r}{suggestion(name, NAMES)}")
+    return known
+
+
+def model_settings(name: str, task: str, **given: Any) -> dict[str, Any]:
+    """Every setting of a named model: those given, checked, and the task's protocol for the rest."""
+    heads = 8 if name == "gat" else 1
+    if task == "graph":
+        defaults = {"hidden": 64 // heads, "layers": 3, "heads": heads, "head": True}
+    else:
+        defaults = {"hidden": 32, "layers": 2, "heads": heads, "head": False}
+    settings = ModelSettings(**{**defaults, **given}).settings()
+    if task == "graph" and not settings["head"]:
+        raise SettingError("head cannot be off for graph classification")
+    if name != "gcn" and not settings["self_loops"]:
+        raise SettingError(f"self_loops can be off for gcn only, not for {name}")
+    # A study may give `heads` to several models, of which only GAT has any.
+    return settings if name == "gat" else {**settings, "heads": 1}

@@ -1,0 +1,98 @@
+"""The sparse matrix that one layer applies to one batch."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gbd._native import host
+from gbd._native.layers import Reversed, SparseMatrix
+
+_WHOLE_HASH = 2**64 - 1
+
+
+class Operator:
+    """A matrix on a device. What the backward pass needs of it is made on first use, on the host."""
+
+    __slots__ = ("_on_host", "_reversed", "_transposed", "matrix")
+
+    def __init__(self, matrix: SparseMatrix, device: torch.device | None = None) -> None:
+        self._on_host = matrix
+        self.matrix = matrix if device is None else _moved(matrix, device)
+        self._transposed: SparseMatrix | None = None
+        self._reversed: Reversed | None = None
+
+    @property
+    def transposed(self) -> SparseMatrix:
+        if self._transposed is None:
+            matrix = host().transpose(self._on_host)
+            self._transposed = (
+                matrix if self.matrix is self._on_host else _moved(matrix, self.matrix[0].device)
+            )
+        return self._transposed
+
+    @property
+    def reversed(self) -> Reversed:
+        if self._reversed is None:
+            offsets, indices, entries = (
+                part.to(self.matrix[0].device) for part in host().reverse(self._on_host)
+            )
+            self._reversed = offsets, indices, entries
+        return self._reversed
+
+    def with_weights(self, weights: Tensor) -> "Operator":
+        return _Reweighted(self, weights)
+
+
+class _Reweighted(Operator):
+    """Shares the pattern of another operator, and of its transpose."""
+
+    __slots__ = ("_pattern",)
+
+    def __init__(self, pattern: Operator, weights: Tensor) -> None:
+        offsets, indices, _, columns = pattern.matrix
+        super().__init__((offsets, indices, weights, columns))
+        self._pattern = pattern
+
+    @property
+    def transposed(self) -> SparseMatrix:
+        offsets, indices, entries = self.reversed
+        return offsets, indices, self.matrix[2].detach().index_select(0, entries), len(self.matrix[0]) - 1
+
+    @property
+    def reversed(self) -> Reversed:
+        return self._pattern.reversed
+
+
+class Refined(NamedTuple):
+    matrix: SparseMatrix
+    """One row for each class."""
+    classes: Tensor
+    """The class of each row of the original, or -1 for a row that was left out."""
+
+
+def refine(
+    matrix: SparseMatrix,
+    rows: Tensor,
+    classes: Tensor | None,
+    inputs: int,
+    parts: int = 1,
+    keep_first: bool = False,
+) -> Refined:
+    """Merge those rows that must give the same product, if the `inputs` classes hold equal input rows."""
+    offsets, indices, weights, count, found = host().refine(
+        matrix, rows, classes, parts, keep_first, _WHOLE_HASH
+    )
+    entries = int(offsets[count])
+    compact = (
+        offsets[: count + 1].clone(),
+        indices[:entries].clone(),
+        weights[:entries].clone(),
+        inputs * parts,
+    )
+    return Refined(compact, found)
+
+
+def _moved(matrix: SparseMatrix, device: torch.device) -> SparseMatrix:
+    offsets, indices, weights, columns = matrix
+    return offsets.to(device), indices.to(device), weights.to(device), columns

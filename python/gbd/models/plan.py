@@ -1,0 +1,149 @@
+"""A data set as a stack of sparse matrices, and the batches that are cut out of it.
+
+Nodes whose neighbourhoods unroll alike to depth l have the same embedding at layer l. A compressed plan
+has one row for each such class, so that it is computed once. An uncompressed plan has one for each node.
+Either way a batch holds only the rows that its outputs depend on.
+"""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from gbd._native import host
+from gbd._native.layers import SparseMatrix
+from gbd.data import GraphSet, NodeGraph
+from gbd.data.tensors import as_ids, gather_ranges, owners
+from gbd.errors import DataError, SettingError
+from gbd.models.features import Block, DenseRows, Features
+from gbd.models.neighbourhood import Neighbourhood
+from gbd.models.operator import Operator, refine
+
+if TYPE_CHECKING:
+    from gbd.models.layers import Layer
+
+
+class Plan:
+    def __init__(
+        self,
+        data: GraphSet | NodeGraph,
+        layer: "Layer",
+        depth: int,
+        *,
+        compress: bool,
+        ids: Tensor | None,
+        degree: Tensor | None,
+    ) -> None:
+        self.layer, self.depth, self.size, self.num_nodes = layer, depth, len(data), data.num_nodes
+        self.device = None if data.device.type == "cpu" else data.device
+        self.compressed = compress and isinstance(data, GraphSet)
+        self.neighbourhood = Neighbourhood(data.adjacency.to("cpu"), degree)
+        matrix = self.neighbourhood.matrix(*layer.coefficients(self.neighbourhood.messages()), layer.parts)
+        self.levels: list[tuple[SparseMatrix, int]] = [(matrix, layer.parts)] * depth
+        """From the first layer up, each matrix with the number of parts that it reads from an input row."""
+        self._classes: Tensor | None = None
+        if isinstance(data, GraphSet):
+            self.levels.append((_mean_pooling(data.node_offsets.cpu()), 1))
+        if self.compressed:
+            self._compress(data.x, torch.arange(self.size) if ids is None else ids.cpu())
+            del self.neighbourhood
+        else:
+            self.features = Features.of(data.x, mixed=isinstance(data, NodeGraph))
+
+    def _compress(self, x: Tensor, graphs: Tensor) -> None:
+        nodes = gather_ranges(self.levels[-1][0][0], graphs.unique())[0].int()
+        self.features = Features.of(x, mixed=False, nodes=nodes)
+        classes, inputs = None, self.num_nodes
+        if self.features.sparse is not None:
+            distinct, classes = refine(self.features.sparse, nodes, None, x.shape[1])
+            self.features, inputs = self.features._replace(sparse=distinct), len(distinct[0]) - 1
+        for level, (matrix, parts) in enumerate(self.levels):
+            pooling = level == len(self.levels) - 1
+            rows, keep_first = (graphs.int(), False) if pooling else (nodes, self.layer.reads_own_entry)
+            matrix, classes = refine(matrix, rows, classes, inputs, parts, keep_first)
+            self.levels[level], inputs = (matrix, parts), len(matrix[0]) - 1
+        self._classes = classes
+
+    def rows(self, ids: Any) -> Tensor:
+        """The rows of the top matrix that stand for those graphs or nodes."""
+        ids = as_ids(ids, self.size, "ids").cpu()
+        return ids.int() if self._classes is None else self._classes[ids]
+
+    def batch(self, ids: Any = None) -> "Batch":
+        """What is needed to classify those graphs or nodes, or all of them."""
+        return self.cut(self.rows(torch.arange(self.size) if ids is None else ids))
+
+    def cut(self, rows: Tensor) -> "Batch":
+        operators, kept, cut = [], [rows], host().cut
+        for matrix, parts in reversed(self.levels):
+            matrix, rows = cut(matrix, rows, parts, not self.compressed)
+            operators.append(Operator(matrix, self.device))
+            kept.append(rows)
+        return Batch(self, operators[::-1], self.features.blocks(rows, self.device), kept[::-1])
+
+
+class Batch:
+    def __init__(
+        self, plan: Plan, operators: list[Operator], inputs: list[Block], rows: list[Tensor]
+    ) -> None:
+        self.plan, self.operators, self.inputs = plan, operators, inputs
+        self.rows = rows
+        """The plan's rows that are kept: of the features, then of each matrix."""
+        self._splits: dict[int, tuple[list[Block], Tensor]] = {}
+
+    def varied(self, x: Tensor | None, projected: Tensor | None, edge_weight: Tensor | None) -> "Batch":
+        """With other features for the last nodes, or with weights on the edges."""
+        if x is None and projected is None and edge_weight is None:
+            return self
+        if self.plan.compressed:
+            raise SettingError(
+                "x and edge_weight can tell equal nodes apart: make the plan with compress=False"
+            )
+        if x is not None and projected is not None:
+            raise SettingError("give x or projected, not both")
+        inputs, operators = self.inputs, self.operators
+        if (last := x if projected is None else projected) is not None:
+            stored, rows = self._split_inputs(len(last))
+            inputs = [*stored, DenseRows(last.contiguous(), rows, projected is not None)]
+        if edge_weight is not None:
+            neighbourhood = self.plan.neighbourhood
+            if edge_weight.shape != neighbourhood.receiver.shape:
+                raise DataError("edge_weight must have one value for each column of edge_index")
+            weights = neighbourhood.interleave(
+                *self.plan.layer.coefficients(neighbourhood.messages(edge_weight))
+            )
+            operators = list(operators)
+            for level, entries in enumerate(self._entries):
+                operators[level] = operators[level].with_weights(weights.index_select(0, entries))
+        return Batch(self.plan, operators, inputs, self.rows)
+
+    def places(self, layer: int) -> Tensor:
+        """Where the batch's own nodes are among the rows that a layer, counted from 1, computes."""
+        places = torch.arange(len(self.rows[-1]), device=self.plan.device)
+        for operator in reversed(self.operators[layer:]):
+            offsets, indices, _, _ = operator.matrix
+            places = indices[offsets[places]].long() // self.plan.layer.parts
+        return places
+
+    def _split_inputs(self, last: int) -> tuple[list[Block], Tensor]:
+        if last not in self._splits:
+            start, rows = self.plan.num_nodes - last, self.rows[0]
+            if start < 0:
+                raise DataError(f"x has {last} rows, but there are only {self.plan.num_nodes} nodes")
+            stored = rows[rows < start]
+            blocks = self.plan.features.blocks(stored, self.plan.device) if len(stored) else []
+            self._splits[last] = blocks, (rows[len(stored) :] - start).to(self.plan.device)
+        return self._splits[last]
+
+    @cached_property
+    def _entries(self) -> list[Tensor]:
+        """For each layer, the places of its entries in the neighbourhood's pattern."""
+        offsets = self.plan.neighbourhood.offsets
+        layers = self.rows[1 : self.plan.depth + 1]
+        return [gather_ranges(offsets, rows.long())[0].to(self.plan.device) for rows in layers]
+
+
+def _mean_pooling(node_offsets: Tensor) -> SparseMatrix:
+    shares = (1 / node_offsets.diff()).float().index_select(0, owners(node_offsets))
+    return node_offsets, torch.arange(len(shares), dtype=torch.int32), shares, len(shares)

@@ -1,0 +1,33 @@
+"""The training operators on dense matrices. Whole layers are checked against PyG's."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def nonlinearity(values: NDArray, kind: int) -> NDArray:
+    """None, ReLU or ELU."""
+    return [values, np.maximum(values, 0), np.where(values < 0, np.expm1(np.minimum(values, 0)), values)][
+        kind
+    ]
+
+
+def nonlinearity_slope(outputs: NDArray, kind: int) -> NDArray:
+    """The derivative where the nonlinearity gave `outputs`."""
+    return np.where(outputs > 0, 1.0, [1.0, 0.0, outputs + 1][kind])
+
+
+def product(a: NDArray, h: NDArray, bias: NDArray, kind: int) -> NDArray:
+    return nonlinearity(a @ h + bias, kind)
+
+
+def row_classes(a: NDArray, input_classes: NDArray) -> NDArray:
+    """Rows are of one class if they give each class of inputs the same weight. Numbered as first met."""
+    merged = a @ np.eye(input_classes.max(initial=0) + 1)[input_classes]
+    seen: dict[tuple[float, ...], int] = {}
+    return np.array([seen.setdefault(tuple(row), len(seen)) for row in merged], dtype=int)
+
+
+def cut(a: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
+    """Those rows without the columns that none of them reads, and the columns that are left."""
+    read = np.flatnonzero(a[rows].any(axis=0))
+    return a[rows][:, read], read

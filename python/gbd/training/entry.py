@@ -1,0 +1,97 @@
+"""`gbd.train`: checks its arguments, makes the model, and shares the result within a study."""
+
+import copy
+import operator
+from typing import Any
+
+import torch
+from torch import nn
+
+from gbd import memo
+from gbd._native import resolve_device
+from gbd.archive import digest
+from gbd.data import GraphSet, NodeGraph, Split
+from gbd.data.tensors import as_ids
+from gbd.errors import SettingError
+from gbd.models import build
+from gbd.models.architecture import ModelSettings
+from gbd.provenance import code_fingerprint
+from gbd.training import loop
+from gbd.training.fit import Fit
+from gbd.training.settings import resolve_settings
+
+
+def train(
+    model: Any,
+    data: GraphSet | NodeGraph,
+    split: Split,
+    seed: int = 0,
+    *,
+    loss: loop.Loss | None = None,
+    track: Any = None,
+    augment: loop.Augment | None = None,
+    device: str | torch.device | None = None,
+    **settings: Any,
+) -> Fit:
+    """Train a classifier on `split.train`, and pick its best epoch on `split.val`.
+
+    Args:
+        model: "gcn", "gin", "gat" or "sage"; a PyG module, of which a copy is trained; or a class that
+            builds one from `(num_features, num_classes)`.
+        seed: Decides the initial weights, the batches and the dropout. No global generator is changed.
+        loss: `loss(logits, ids, epoch)`, in place of the mean cross-entropy.
+        track: Graphs or nodes to predict after each epoch, for `Fit.tracked`.
+        augment: `augment(data, epoch)` gives the data that the epoch trains on.
+        device: Where to train; by default, where the data is.
+        **settings: epochs, patience, batch_size, lr, weight_decay, keep, monitor; for a named model also
+            hidden, layers, heads, dropout, self_loops, head. Those left out follow the task's protocol.
+    """
+    if not isinstance(data, GraphSet | NodeGraph):
+        raise TypeError(
+            f"data must be a GraphSet or a NodeGraph (see their from_pyg), not {type(data).__name__}"
+        )
+    if not isinstance(split, Split):
+        raise TypeError(f"split must be a Split, not {type(split).__name__}")
+    if not 0 <= (seed := operator.index(seed)) < 2**64:
+        raise SettingError(f"seed must be from 0 to 2**64 - 1, not {seed}")
+    resolved = resolve_settings(model, data, **settings)
+    split.check(data)
+    if device is not None and (place := resolve_device(device)) != data.device:
+        data = data.to(place)
+    split = split.to(data.device)
+    track = None if track is None else as_ids(track, len(data), "track").to(data.device)
+
+    # A user's module draws its weights and its dropout from the global generators.
+    with torch.random.fork_rng(devices=[data.device] if data.device.type == "cuda" else []):
+        torch.default_generator.manual_seed(seed)
+        if data.device.type == "cuda":
+            torch.cuda.default_generators[data.device.index].manual_seed(seed)
+        module = _new_module(model, data, seed, resolved)
+
+        def fit() -> Fit:
+            return loop.run(module, data, split, seed, resolved, loss, track, augment)
+
+        if isinstance(model, nn.Module) or loss or augment or not memo.is_active():
+            return fit()
+        key = {
+            "settings": resolved,
+            "code": None if isinstance(model, str) else code_fingerprint(model),
+            "data": data.fingerprint,
+            "ids": digest({"train": split.train, "val": split.val, "track": track}),
+            "seed": seed,
+            "device": data.device.type,
+        }
+        state = memo.remember("model", key, lambda: fit().to_state())
+    tracked = None if state["tracked"] is None else state["tracked"].to(data.device)
+    return Fit.from_state({**state, "tracked": tracked}, module)
+
+
+def _new_module(model: Any, data: GraphSet | NodeGraph, seed: int, settings: dict[str, Any]) -> nn.Module:
+    if isinstance(model, str):
+        return build(model, data, seed, **{key: settings[key] for key in ModelSettings.model_fields})
+    module = (
+        copy.deepcopy(model) if isinstance(model, nn.Module) else model(data.num_features, data.num_classes)
+    )
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"model must build a torch module, not {type(module).__name__}")
+    return module.to(data.device)

@@ -1,0 +1,64 @@
+"""A trained model, with the record of its training."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gbd.archive import State
+from gbd.data import GraphSet, NodeGraph
+from gbd.data.tensors import as_ids
+from gbd.errors import SettingError
+from gbd.models import Architecture, Network
+from gbd.training.batches import inference_batches, plan_for
+from gbd.training.modules import run_module
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit:
+    model: nn.Module
+    """A `Network`, or the trained copy of a user's module."""
+    history: list[dict[str, Any]]
+    """For each epoch: `epoch`, `train_loss`, and with a validation set `val_loss` and `val_accuracy`."""
+    settings: dict[str, Any]
+    tracked: Tensor | None = None
+    """[epochs, ids]: the classes predicted for `track` after each epoch."""
+
+    def __repr__(self) -> str:
+        return f"Fit({self.settings['model']}, {len(self.history)} epochs)"
+
+    @torch.no_grad()
+    def predict(self, data: GraphSet | NodeGraph, ids: Any = None, *, layer: int | None = None) -> Tensor:
+        """Logits for those graphs or nodes, or for all, on the data's device; or a node `layer`'s activations."""
+        device, model = data.device, self.model.eval()
+        data = data.to(home) if (home := next(model.parameters()).device) != device else data
+        ids = as_ids(torch.arange(len(data)) if ids is None else ids, len(data), "ids").to(home)
+        if layer is not None and not isinstance(model, Network):
+            raise SettingError("layer needs one of gbd's own models")
+        results = [
+            model(batch, layer=layer) if isinstance(model, Network) else run_module(model, batch)
+            for batch in inference_batches(plan_for(model, data, ids), data, ids)
+        ]
+        return torch.cat(results).to(device) if results else torch.empty(0, data.num_classes, device=device)
+
+    def to_state(self) -> State:
+        weights = {name: value.clone() for name, value in self.model.state_dict().items()}
+        design = asdict(self.model.design) if isinstance(self.model, Network) else None
+        return {
+            "design": design,
+            "weights": weights,
+            "history": self.history,
+            "settings": self.settings,
+            "tracked": self.tracked,
+        }
+
+    @classmethod
+    def from_state(cls, state: State, module: nn.Module | None = None) -> "Fit":
+        """The weights of a user's model are loaded into `module`, since a state holds no code."""
+        if module is None:
+            if state["design"] is None:
+                raise SettingError(f"the stored model is a {state['settings']['model']}: give one as module")
+            module = Network(Architecture(**state["design"])).to(next(iter(state["weights"].values())).device)
+        module.load_state_dict(state["weights"])
+        return cls(module.eval(), state["history"], state["settings"], state["tracked"])

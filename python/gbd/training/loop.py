@@ -1,0 +1,129 @@
+"""The training loop. Graph and node classification differ only in their batches and their settings."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from gbd._native import backend
+from gbd.data import GraphSet, NodeGraph, Split
+from gbd.errors import SettingError
+from gbd.models import Network
+from gbd.training.batches import inference_batches, plan_for
+from gbd.training.fit import Fit
+from gbd.training.modules import ModuleStepper
+from gbd.training.stepper import Stepper
+
+Loss = Callable[[Tensor, Tensor, int], Tensor]
+Augment = Callable[[Any, int], GraphSet | NodeGraph]
+
+
+@dataclass
+class Epochs:
+    """Takes the optimiser steps of one epoch after another."""
+
+    stepper: Any
+    plan: Any
+    y: Tensor
+    ids: Tensor
+    batch_size: int | None
+    shuffler: torch.Generator
+    loss: Loss | None
+    _whole: Any = None
+
+    def run(self, epoch: int) -> None:
+        for batch, y, ids in self._batches():
+            if self.loss is None:
+                self.stepper.step(batch, y)
+            else:
+                self.stepper.step(batch, y, loss=partial(_call_loss, self.loss, ids, epoch))
+
+    def use(self, plan: Any) -> None:
+        self.plan, self._whole = plan, None
+
+    def shuffled(self) -> Tensor:
+        return self.ids[torch.randperm(len(self.ids), generator=self.shuffler)]
+
+    def _batches(self) -> Iterator[tuple[Any, Tensor, Tensor]]:
+        if self.batch_size is None:
+            self._whole = self._whole or (self.plan.cut(self.plan.rows(self.ids)), self.y[self.ids], self.ids)
+            return iter([self._whole])
+        order = self.shuffled()
+        rows, labels, ids = (
+            part.split(self.batch_size) for part in (self.plan.rows(order), self.y[order], order)
+        )
+        return zip(map(self.plan.cut, rows), labels, ids, strict=True)
+
+
+def _call_loss(loss: Loss, ids: Tensor, epoch: int, logits: Tensor) -> Tensor:
+    return loss(logits, ids, epoch)
+
+
+def run(
+    model: nn.Module,
+    data: GraphSet | NodeGraph,
+    split: Split,
+    seed: int,
+    settings: dict[str, Any],
+    loss: Loss | None,
+    track: Tensor | None,
+    augment: Augment | None,
+) -> Fit:
+    """Train `model` in place."""
+    rate, decay = settings["lr"], settings["weight_decay"]
+    stepper: Any = (
+        Stepper(model, rate, decay, seed)
+        if isinstance(model, Network)
+        else ModuleStepper(model, rate, decay, data.device)
+    )
+    watched = split.val[:0] if track is None else track
+    plan = plan_for(model, data, torch.cat([split.train, split.val, watched]))
+    validation, val_labels = list(inference_batches(plan, data, split.val)), data.y[split.val]
+    tracking = list(inference_batches(plan, data, watched))
+    shuffler = torch.Generator().manual_seed(seed)
+    epochs = Epochs(stepper, plan, data.y, split.train, settings["batch_size"], shuffler, loss)
+
+    history: list[dict[str, Any]] = []
+    tracked: list[Tensor] = []
+    best_score, best_epoch, best_weights = math.inf, 0, None
+    for epoch in range(settings["epochs"]):
+        if augment is not None:
+            epochs.use(plan_for(model, augment(data, epoch), split.train))
+        stepper.totals.zero_()
+        epochs.run(epoch)
+        record = {"epoch": epoch, "train_loss": stepper.totals.tolist()[0] / len(split.train)}
+        if validation:
+            record |= _validate(_logits(stepper, validation), val_labels)
+        if not all(map(math.isfinite, record.values())):
+            raise SettingError(
+                f"the loss is not finite in epoch {epoch}: lower lr, or scale the features down"
+            )
+        history.append(record)
+        if tracking:
+            tracked.append(_logits(stepper, tracking).argmax(1))
+        if validation:
+            score = record["val_loss"] if settings["monitor"] == "loss" else -record["val_accuracy"]
+            if score < best_score:
+                best_score, best_epoch = score, epoch
+                best_weights = stepper.snapshot() if settings["keep"] == "best" else None
+            elif settings["patience"] and epoch - best_epoch >= settings["patience"]:
+                break
+    if best_weights is not None:
+        stepper.restore(best_weights)
+    model.zero_grad()
+    return Fit(model.eval(), history, settings, torch.stack(tracked) if tracked else None)
+
+
+def _logits(stepper: Any, batches: list[Any]) -> Tensor:
+    return torch.cat([stepper.logits(batch) for batch in batches])
+
+
+def _validate(logits: Tensor, y: Tensor) -> dict[str, float]:
+    totals = logits.new_zeros(2, dtype=torch.float64)
+    backend(logits).cross_entropy(logits, y, totals, False)
+    loss, right = totals.tolist()
+    return {"val_loss": loss / len(y), "val_accuracy": right / len(y)}

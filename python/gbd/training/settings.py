@@ -1,0 +1,61 @@
+"""What `gbd.train` can be told, and each task's protocol for the rest."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+from torch import nn
+
+from gbd.data import GraphSet, NodeGraph
+from gbd.errors import SettingError
+from gbd.method import Method
+from gbd.models import Network
+from gbd.models.architecture import ModelSettings, model_name, model_settings
+from gbd.registry import suggestion
+
+
+class LoopSettings(Method):
+    name = "train"
+
+    epochs: int = Field(200, ge=0)
+    patience: int | None = Field(ge=1)
+    """Stop after this many epochs without a better validation result."""
+    batch_size: int | None = Field(ge=1)
+    """None puts all of split.train in one batch."""
+    lr: float = Field(0.01, gt=0)
+    weight_decay: float = Field(ge=0)
+    keep: Literal["best", "last"] = "best"
+    monitor: Literal["loss", "accuracy"]
+    """The validation figure that picks the best epoch."""
+
+
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "graph": {"patience": 20, "batch_size": 32, "weight_decay": 0.0, "monitor": "loss"},
+    "node": {"patience": None, "batch_size": None, "weight_decay": 5e-4, "monitor": "accuracy"},
+}
+SETTINGS = (*LoopSettings.model_fields, *ModelSettings.model_fields)
+
+
+def resolve_settings(model: Any, data: GraphSet | NodeGraph, **given: Any) -> dict[str, Any]:
+    """Every setting of a training, as JSON values, or a `SettingError`."""
+    for key in given:
+        if key not in SETTINGS:
+            raise SettingError(f"training has no setting {key!r}{suggestion(key, SETTINGS)}")
+    shape = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
+    loop = LoopSettings(**{**PROTOCOLS[data.task], **given}).settings()
+    if isinstance(model, str):
+        name = model_name(model)
+        return {"model": name, **loop, **model_settings(name, data.task, **shape)}
+    if not callable(model):
+        raise TypeError(f"model must be a name, a torch module or a class of one, not {type(model).__name__}")
+    if shape:
+        raise SettingError(
+            f"{next(iter(shape))} shapes gbd's named models; a module of your own has its shape"
+        )
+    if isinstance(model, Network):
+        return {
+            "model": model.design.name,
+            **loop,
+            **{key: getattr(model.design, key) for key in ModelSettings.model_fields},
+        }
+    source = type(model) if isinstance(model, nn.Module) or not hasattr(model, "__name__") else model
+    return {"model": source.__name__, **loop}

@@ -1,0 +1,197 @@
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+from torch_geometric import nn as pyg
+
+import gbd
+from gbd.data import synthetic
+from gbd.models import NAMES, build
+from gbd.training import Fit
+
+
+@pytest.fixture(scope="module")
+def molecules():
+    data = synthetic.molecules(300, seed=0)
+    return data, gbd.Split.stratified(data.y, seed=0)
+
+
+@pytest.fixture(scope="module")
+def citations():
+    data = synthetic.citations(nodes=500, features=100, classes=3, edges=1500, seed=0)
+    return data, gbd.Split.random(500, (0.3, 0.2, 0.5), seed=0)
+
+
+@pytest.fixture(params=["molecules", "citations"])
+def task(request):
+    return request.getfixturevalue(request.param)
+
+
+def same_weights(first, second):
+    return all(a.equal(b) for a, b in zip(first.model.parameters(), second.model.parameters(), strict=True))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_training_follows_a_pyg_loop(device, task, name):
+    data, split = (part.to(device) for part in task)
+    settings = {"epochs": 3, "batch_size": None, "weight_decay": 0.01, "keep": "last", "dropout": 0}
+    fit = gbd.train(name, data, split, seed=1, **settings)
+    module = build(name, data, seed=1, dropout=0).to_pyg()
+    optimiser = torch.optim.Adam(module.parameters(), 0.01, weight_decay=0.01)
+    inputs = (data.x, data.edge_index, *([data.batch] if data.task == "graph" else []))
+    for record in fit.history:
+        optimiser.zero_grad()
+        loss = nn.functional.cross_entropy(module(*inputs)[split.train], data.y[split.train])
+        loss.backward()
+        optimiser.step()
+        checked = nn.functional.cross_entropy(module(*inputs)[split.val], data.y[split.val])
+        assert (record["train_loss"], record["val_loss"]) == pytest.approx(
+            (loss.item(), checked.item()), 1e-4
+        )
+    assert_close(fit.predict(data), module(*inputs), atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_models_learn(task, name):
+    data, split = task
+    fit = gbd.train(name, data, split, epochs=40)
+    majority = data.y[split.test].bincount().max() / len(split.test)
+    assert (fit.predict(data, split.test).argmax(1) == data.y[split.test]).float().mean() > majority + 0.1
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_seed_decides_the_weights_on_any_threads(name):
+    data = synthetic.citations(nodes=20_000, features=64, classes=5, edges=80_000, density=1.0, seed=0)
+    split, before, fits = gbd.Split.random(len(data)), torch.get_num_threads(), []
+    global_state = torch.get_rng_state()
+    for count, seed in [(1, 5), (3, 5), (1, 6)]:
+        torch.set_num_threads(count)
+        fits.append(gbd.train(name, data, split, seed, epochs=2, heads=2))
+    torch.set_num_threads(before)
+    assert same_weights(fits[0], fits[1])
+    assert not same_weights(fits[0], fits[2])
+    assert torch.get_rng_state().equal(global_state)
+
+
+def test_test_graphs_have_no_effect_on_training(molecules):
+    data, split = molecules
+    known = torch.cat([split.train, split.val]).sort().values
+    alone = gbd.Split(*(torch.searchsorted(known, part) for part in (split.train, split.val)))
+    assert same_weights(
+        gbd.train("gcn", data, split, epochs=3), gbd.train("gcn", data.select(known), alone, epochs=3)
+    )
+
+
+def test_early_stopping_restores_the_best_epoch(molecules):
+    data, split = molecules
+    fit = gbd.train("gcn", data, split, patience=3)
+    losses = [record["val_loss"] for record in fit.history]
+    assert len(losses) == losses.index(min(losses)) + 4
+    restored = nn.functional.cross_entropy(fit.predict(data, split.val), data.y[split.val])
+    assert restored.item() == pytest.approx(min(losses), 1e-5)
+    assert (
+        len(gbd.train("gcn", data, split, epochs=len(losses) + 2, patience=None).history) == len(losses) + 2
+    )
+
+
+def test_nodes_keep_the_earliest_best_accuracy(citations):
+    data, split = citations
+    fit = gbd.train("gcn", data, split, epochs=60)
+    accuracies = [record["val_accuracy"] for record in fit.history]
+    stopped = gbd.train("gcn", data, split, epochs=accuracies.index(max(accuracies)) + 1, keep="last")
+    assert same_weights(fit, stopped)
+
+
+def test_without_validation_the_last_weights_stay(task):
+    data, split = task
+    fit = gbd.train("gcn", data, gbd.Split(split.train), epochs=3)
+    assert list(fit.history[-1]) == ["epoch", "train_loss"]
+    assert len(fit.history) == 3
+    assert fit.predict(data, []).shape == (0, data.num_classes)
+
+
+def test_loss_track_and_augment(task):
+    data, split = task
+    plain = gbd.train("gcn", data, split, epochs=3, keep="last", track=split.train)
+    assert plain.tracked[-1].equal(plain.predict(data, split.train).argmax(1))
+    seen = []
+    hooked = gbd.train(
+        "gcn",
+        data,
+        split,
+        epochs=3,
+        keep="last",
+        loss=lambda logits, ids, epoch: nn.functional.cross_entropy(logits, data.y[ids]),
+        augment=lambda given, epoch: seen.append(epoch) or given,
+    )
+    assert seen == [0, 1, 2]
+    assert_close(hooked.predict(data), plain.predict(data), atol=1e-3, rtol=1e-3)
+    assert Fit.from_state(plain.to_state()).predict(data).equal(plain.predict(data))
+
+
+class ByTensors(nn.Module):
+    def __init__(self, features, classes):
+        super().__init__()
+        self.layer, self.norm, self.out = pyg.GraphConv(-1, 16), nn.BatchNorm1d(16), nn.Linear(16, classes)
+
+    def forward(self, x, edge_index, batch=None):
+        h = nn.functional.dropout(self.norm(self.layer(x, edge_index)).relu(), 0.2, self.training)
+        return self.out(h if batch is None else pyg.global_mean_pool(h, batch))
+
+
+class ByData(ByTensors):
+    def forward(self, data):
+        assert data.y is None
+        return super().forward(data.x, data.edge_index, data.batch).log_softmax(1)
+
+
+@pytest.mark.parametrize("kind", [ByTensors, ByData])
+def test_a_users_module_trains(task, kind):
+    data, split = task
+    fit = gbd.train(kind, data, split, seed=3, epochs=6)
+    assert fit.history[-1]["train_loss"] < fit.history[0]["train_loss"]
+    assert same_weights(fit, gbd.train(kind, data, split, seed=3, epochs=6))
+    before = fit.predict(data)
+    again = gbd.train(fit.model, data, split, epochs=1)
+    assert type(again.model) is kind
+    assert fit.predict(data).equal(before)
+    assert not again.predict(data).equal(before)
+
+
+def test_exported_and_stock_pyg_models_train(task):
+    data, split = task
+    assert len(gbd.train(build("gcn", data).to_pyg(), data, split, epochs=2).history) == 2
+    pooling = [(pyg.global_mean_pool, "x, batch -> x")] if data.task == "graph" else []
+    layers = [(pyg.GCNConv(data.num_features, data.num_classes), "x, edge_index -> x"), *pooling]
+    chained = pyg.Sequential("x, edge_index, batch" if pooling else "x, edge_index", layers)
+    assert len(gbd.train(chained, data, split, epochs=2).history) == 2
+    stock = pyg.GCN(data.num_features, 8, 2, data.num_classes)
+    if data.task == "node":
+        assert gbd.train(stock, data, split, epochs=2).predict(data).shape == (len(data), data.num_classes)
+    else:
+        with pytest.raises(gbd.SettingError, match="a row of logits for each graph"):
+            gbd.train(stock, data, split, epochs=2)
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        ("gnc", {}, "no model 'gnc'"),
+        ("gcn", {"epoch": 3}, "did you mean 'epochs'"),
+        ("gcn", {"batch_size": 0}, "batch_size"),
+        ("gcn", {"lr": float("nan")}, "lr"),
+        ("gcn", {"dropout": 1}, "dropout"),
+        ("gcn", {"seed": -1}, "seed"),
+        ("gcn", {"device": "tpu"}, "device"),
+        ("gin", {"lr": 1e30}, "not finite"),
+        (ByTensors, {"hidden": 8}, "hidden"),
+    ],
+)
+def test_bad_settings_are_named(molecules, model, settings, message):
+    with pytest.raises(gbd.SettingError, match=message):
+        gbd.train(model, *molecules, **settings)
+
+
+def test_data_of_another_shape_is_refused(molecules, citations):
+    with pytest.raises(gbd.DataError, match="the model classifies graphs"):
+        gbd.train("gcn", *molecules, epochs=1).predict(citations[0])
