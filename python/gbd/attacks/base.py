@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any
@@ -13,13 +12,12 @@ from pydantic import Field
 from torch import Tensor
 
 from gbd.archive import State, load_state, save_state
-from gbd.data import GraphSet, NodeGraph, Split
+from gbd.data import Graphs, Split
+from gbd.data.tensors import as_ids
 from gbd.errors import DataError, SettingError
+from gbd.kernels._arguments import seed_number
 from gbd.memo import remember
 from gbd.method import Method
-
-Data = GraphSet | NodeGraph
-_CONTAINERS: dict[str, type[Data]] = {"graph": GraphSet, "node": NodeGraph}
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,7 @@ class Truth:
 class Poisoning:
     """What `Attack.poison` returns. `details` holds JSON values, which join every record."""
 
-    data: Data
+    data: Graphs
     split: Split
     poisoned: Tensor
     trigger_nodes: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.int64))
@@ -50,7 +48,8 @@ class Attack(Method):
     Anything costly belongs in `learn`: a sweep computes it once, and it is saved with the backdoor.
     """
 
-    target: int = Field(default=0, ge=0, description="The class that a trigger should cause.")
+    target: int = Field(default=0, ge=0)
+    """The class that a trigger should cause, as an index into the sorted labels."""
 
     def learn(self, data: Any, split: Split, seed: int) -> State:
         """Work out what `poison` and `trigger` need, as a nested dict of tensors and JSON values."""
@@ -61,39 +60,37 @@ class Attack(Method):
         """Build what the victim trains on."""
 
     @abstractmethod
-    def trigger(self, learned: State, data: Any, ids: Tensor, seed: int) -> Data:
+    def trigger(self, learned: State, data: Any, ids: Tensor, seed: int) -> Graphs:
         """Return a copy of `data` in which the graphs or nodes `ids` carry the trigger."""
 
-    def fit(self, data: Data, split: Split, seed: int = 0) -> Backdoor:
-        """Poison the training part of `data`, which is left as it is."""
+    def check(self, data: Any, split: Split) -> None:
+        """Refuse, before any work, data that these settings do not suit."""
         self._check_task(data)
         if not isinstance(split, Split):
             raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
         split.check(data)
         if self.target >= data.num_classes:
             raise SettingError(f"target is {self.target}, but the classes are 0 to {data.num_classes - 1}")
-        key = {
-            "attack": _class_path(type(self)),
-            "settings": self.settings(),
-            "data": data.fingerprint,
-            "split": split.fingerprint,
-            "seed": seed,
-        }
+
+    def fit(self, data: Graphs, split: Split, seed: int = 0) -> Backdoor:
+        """Poison the training part of `data`, which is left as it is."""
+        self.check(data, split)
+        seed, split = seed_number(seed), split.to(data.device)
+        key = {**self.key(), "data": data.fingerprint, "split": split.fingerprint, "seed": seed}
         learned = remember("attack", key, lambda: self.learn(data, split, seed))
         made = self.poison(learned, data, split, seed)
         truth = Truth(self.target, made.poisoned, made.trigger_nodes)
         return Backdoor(self, seed, made.data, made.split, truth, data, split, learned, made.details)
 
-    def _check_task(self, data: Data) -> None:
-        if not isinstance(data, Data):
+    def _check_task(self, data: Graphs) -> None:
+        if not isinstance(data, Graphs):
             raise TypeError(
                 f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; "
                 "convert it with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
             )
         if self.task not in ("any", data.task):
             raise SettingError(
-                f"{type(self).__name__} attacks {self.task} classification, but data is for {data.task} "
-                "classification"
+                f"attack {self.label()!r} is for {self.task} classification, not {data.task} classification"
             )
 
 
@@ -114,7 +111,7 @@ class Backdoor:
     def __repr__(self) -> str:
         return f"Backdoor({self.attack!r}, seed={self.seed}, poisoned={len(self.truth.poisoned)})"
 
-    def trigger(self, data: Data, ids: Tensor | Sequence[int] | None = None) -> Any:
+    def trigger(self, data: Graphs, ids: Any = None) -> Any:
         """Return a copy of `data` in which the graphs or nodes `ids` (by default all) are triggered."""
         self.attack._check_task(data)
         if data.num_features != self.clean_data.num_features:
@@ -130,7 +127,6 @@ class Backdoor:
             "attack": _class_path(type(self.attack)),
             "settings": self.attack.settings(),
             "seed": self.seed,
-            "task": self.data.task,
             "data": self.data.to_state(),
             "split": self.split.to_state(),
             "truth": vars(self.truth),
@@ -149,14 +145,13 @@ def load(path: str | PathLike[str]) -> Backdoor:
     try:
         if state["attack"] not in classes:
             raise DataError(f"{path} was made by {state['attack']}; import that class before loading it")
-        container = _CONTAINERS[state["task"]]
         return Backdoor(
             attack=classes[state["attack"]](**state["settings"]),
             seed=state["seed"],
-            data=container.from_state(state["data"]),
+            data=Graphs.from_state(state["data"]),
             split=Split.from_state(state["split"]),
             truth=Truth(**state["truth"]),
-            clean_data=container.from_state(state["clean_data"]),
+            clean_data=Graphs.from_state(state["clean_data"]),
             clean_split=Split.from_state(state["clean_split"]),
             learned=state["learned"],
             details=state["details"],
@@ -165,17 +160,11 @@ def load(path: str | PathLike[str]) -> Backdoor:
         raise DataError(f"{path} is not a complete backdoor: {error!r}") from error
 
 
-def _distinct_ids(ids: Tensor | Sequence[int] | None, data: Data) -> Tensor:
-    if ids is None:
-        return torch.arange(len(data), device=data.device)
-    ids = torch.as_tensor(ids, device=data.device)
-    if ids.dim() != 1 or (len(ids) and (ids.is_floating_point() or ids.dtype == torch.bool)):
-        raise TypeError(f"ids must be a list of integers, not {ids.dtype} of shape {list(ids.shape)}")
-    if len(ids) and (ids.min() < 0 or ids.max() >= len(data)):
-        raise DataError(f"ids must lie between 0 and {len(data) - 1}")
+def _distinct_ids(ids: Any, data: Graphs) -> Tensor:
+    ids = torch.arange(len(data)) if ids is None else as_ids(ids, len(data), "ids")
     if len(ids.unique()) != len(ids):
         raise DataError("ids must not repeat")
-    return ids.long()
+    return ids.to(data.device)
 
 
 def _class_path(cls: type) -> str:

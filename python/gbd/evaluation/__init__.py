@@ -5,6 +5,7 @@ from typing import Any
 from gbd.attacks import Backdoor
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.defenses import Defense
+from gbd.errors import DataError
 from gbd.evaluation.graph import evaluate_graphs, prepare_graphs
 from gbd.evaluation.node import evaluate_nodes
 from gbd.evaluation.node_protocols import prepare_nodes
@@ -23,33 +24,44 @@ def prepare(data: GraphSet | NodeGraph, seed: int = 0, protocol: str | None = No
 
 
 def evaluate(
-    backdoor: Backdoor, model: Any = "gcn", defense: Defense | None = None, seed: int = 0, **settings: Any
+    backdoor: Backdoor,
+    model: Any = "gcn",
+    defense: Defense | None = None,
+    seed: int = 0,
+    *,
+    all_at_once: bool = False,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Train `model` on the poisoned and on the clean data, and return one flat record of JSON values.
 
     `model` and `settings` are those of `gbd.train`. The record holds the metrics, the attack's details, and
-    every setting under a key such as `attack.rate` or `train.epochs`.
+    every setting under a key such as `attack.rate` or `train.epochs`. With `all_at_once`, test nodes are
+    triggered together, not one at a time; graphs never affect each other.
     """
     if not isinstance(backdoor, Backdoor):
         raise TypeError(f"backdoor must come from an attack's fit(), not be a {type(backdoor).__name__}")
     if not isinstance(defense, Defense | None):
         raise TypeError(f"defense must be an object such as gbd.defenses.MAD(), not {defense!r}")
-    measure = evaluate_graphs if backdoor.data.task == "graph" else evaluate_nodes
-    metrics, victim = measure(backdoor, model, defense, seed, **settings)
-    return {
-        **metrics,
+    if not len(backdoor.clean_split.test):
+        raise DataError("split.test is empty, so there is nothing to measure the attack on")
+    if backdoor.data.task == "graph":
+        metrics, victim = evaluate_graphs(backdoor, model, defense, seed, **settings)
+    else:
+        metrics, victim = evaluate_nodes(backdoor, model, defense, seed, all_at_once=all_at_once, **settings)
+    described = {
         **backdoor.details,
+        "degree_features": backdoor.data.degree_features,
+        "epochs_trained": len(victim.history),
         "seed": seed,
         **_described("attack", backdoor.attack),
         "attack.seed": backdoor.seed,
         **_described("defense", defense),
         **{f"train.{name}": value for name, value in victim.settings.items()},
-        "epochs_trained": len(victim.history),
     }
+    return metrics | {key: value for key, value in described.items() if key not in metrics}
 
 
 def _described(role: str, method: Method | None) -> dict[str, Any]:
     if method is None:
         return {role: None}
-    settings = {f"{role}.{name}": value for name, value in method.settings().items()}
-    return {role: getattr(method, "name", type(method).__name__), **settings}
+    return {role: method.label(), **{f"{role}.{name}": value for name, value in method.settings().items()}}

@@ -1,0 +1,1 @@
+"""Subgraph backdoors for graph classification, from parts that combine freely."""

@@ -1,0 +1,59 @@
+"""GNNExplainer's node masks, for many graphs at once.
+
+Each node's features are scaled by the sigmoid of a logit. Adam lowers the cross-entropy of the model's own
+prediction, plus the mean and the mean entropy of the graph's mask. No term joins two graphs and Adam works
+element by element, so a batch gives what its graphs give one by one. The constants are PyG's.
+"""
+
+import torch
+from torch import Tensor
+
+from gbd.attacks.graph.chunks import chunks
+from gbd.data import GraphSet
+from gbd.data.tensors import gather_ranges
+from gbd.models import Network
+from gbd.training.adam import Adam
+
+STARTING_SPREAD = 0.1
+_SIZE_WEIGHT = 1.0
+_ENTROPY_WEIGHT = 0.1
+# On a processor, a chunk's activations should stay in cache; a GPU wants few, large launches.
+_CHUNK_NODES = {"cpu": 2048, "cuda": 1 << 20}
+
+
+def node_importance(
+    network: Network, data: GraphSet, start: Tensor, steps: int = 100, lr: float = 0.01
+) -> Tensor:
+    """How much each node matters to the prediction for its graph, from 0 to 1, given the starting logits."""
+    importance = torch.empty_like(start)
+    for ids in chunks(data.node_offsets.diff(), _CHUNK_NODES[data.device.type]):
+        nodes, _ = gather_ranges(data.node_offsets, ids)
+        importance[nodes] = _explain(network, data.select(ids), start[nodes], steps, lr)
+    return importance
+
+
+def _explain(network: Network, graphs: GraphSet, logits: Tensor, steps: int, lr: float) -> Tensor:
+    batch = network.plan(graphs, compress=False).batch()
+    # Scaling a row commutes with the first layer's weight, so that product is taken once.
+    projected = graphs.x @ network.layers[0].weight.detach()
+    predicted = torch.nn.functional.one_hot(network(batch).argmax(1), graphs.num_classes)
+    optimizer = Adam([logits], lr)
+    # The penalties average over the nodes that the first step finds to matter.
+    penalty_share = torch.zeros_like(logits)
+    for step in range(steps):
+        mask = logits.sigmoid()
+        masked = (projected * mask[:, None]).requires_grad_()
+        with torch.enable_grad():
+            output = network(batch, projected=masked)
+        (by_rows,) = torch.autograd.grad(output, masked, output.detach().softmax(1) - predicted)
+        by_mask = by_rows.mul_(projected).sum(1)
+        if step == 0:
+            matters = by_mask != 0
+        # The entropy's derivative with respect to the mask is minus the logit.
+        by_mask.addcmul_(penalty_share, _SIZE_WEIGHT - _ENTROPY_WEIGHT * logits)
+        logits.grad = by_mask.mul_(mask).mul_(1 - mask)
+        optimizer.step()
+        if step == 0:
+            counts = torch.bincount(graphs.batch[matters], minlength=len(graphs))
+            penalty_share = matters / counts.clamp(min=1)[graphs.batch]
+    return logits.sigmoid() * matters

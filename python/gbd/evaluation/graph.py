@@ -1,0 +1,80 @@
+"""The protocol and the measurements for graph classification."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gbd.attacks import Backdoor
+from gbd.data import GraphSet, Split
+from gbd.defenses import Defense, Guard
+from gbd.errors import DataError, SettingError
+from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
+from gbd.registry import suggestion
+from gbd.training import Fit, train
+
+PROTOCOLS = ("stratified", "own")
+_FRACTIONS = (0.8, 0.1, 0.1)
+
+
+def prepare_graphs(data: GraphSet, seed: int, protocol: str | None = None) -> tuple[GraphSet, Split]:
+    """Draw a stratified 8:1:1 split, or take the data's own, and remove isolated nodes everywhere."""
+    if protocol is not None and protocol not in PROTOCOLS:
+        raise SettingError(f"unknown protocol {protocol!r} for graphs{suggestion(str(protocol), PROTOCOLS)}")
+    split = data.split if protocol == "own" else Split.stratified(data.y, _FRACTIONS, seed)
+    if split is None:
+        raise DataError(f"protocol 'own' needs data that comes with a split, and {data.name} has none")
+    return data.without_isolated_nodes().with_degree_cap(split.train), split
+
+
+def evaluate_graphs(
+    backdoor: Backdoor, model: Any, defense: Defense | None, seed: int, **settings: Any
+) -> tuple[dict[str, Any], Fit]:
+    """The metrics, and the victim that they describe. The control is trained and asked with no defense."""
+    data, split = backdoor.clean_data, backdoor.clean_split
+    ids = split.test[data.y[split.test] >= 0]
+    if not len(ids):
+        raise DataError("split.test has no labelled graph, so there is nothing to measure the attack on")
+    guard = None if defense is None else defense.fit(backdoor.data, backdoor.split, seed)
+    tests = data.select(ids), backdoor.trigger(data, ids).select(ids)
+    control = train(model, data, split, seed=seed, **settings)
+
+    def classify(predict: Callable[[GraphSet], Tensor]) -> Predictions:
+        return Predictions(*(predict(graphs).argmax(1).to(data.device) for graphs in tests))
+
+    def compare(victim: Predictions, control: Predictions) -> dict[str, Any]:
+        return attack_metrics(
+            target=backdoor.truth.target,
+            clean_labels=data.y[ids],
+            attacked_labels=data.y[ids],
+            victim=victim,
+            control=control,
+            untriggered=victim.clean,
+        )
+
+    if guard is None:
+        victim = train(model, backdoor.data, backdoor.split, seed=seed, **settings)
+        return compare(classify(victim.predict), classify(control.predict)), victim
+    victim = guard.train(model, *guard.sanitize(backdoor.data, backdoor.split), seed, **settings)
+    guarded = classify(partial(_guarded_logits, guard, victim))
+    # A filter or a vote can move predictions towards the target by itself; this shows by how much.
+    through_defense = compare(guarded, classify(partial(_guarded_logits, guard, control)))
+    return {
+        **compare(guarded, classify(control.predict)),
+        "asr_clean_model_defended": through_defense["asr_clean_model"],
+        "clean_model_accuracy_defended": through_defense["clean_model_accuracy"],
+        **_detection(guard, backdoor),
+    }, victim
+
+
+def _guarded_logits(guard: Guard, fit: Fit, graphs: GraphSet) -> Tensor:
+    return guard.predict(fit, guard.filter(graphs))
+
+
+def _detection(guard: Guard, backdoor: Backdoor) -> dict[str, float | None]:
+    if not guard.signals:
+        return {}
+    ids = backdoor.split.train
+    return detector_metrics(guard.scores[ids], guard.flags[ids], torch.isin(ids, backdoor.truth.poisoned))
