@@ -3,16 +3,28 @@
 from gbd.attacks.base import Attack, Backdoor, Poisoning, Truth, load
 from gbd.attacks.graph.placement import LIA, LongDistance, LowDegree, RandomNodes
 from gbd.attacks.graph.subgraph import SubgraphAttack
+from gbd.attacks.node.base import NodeAttack, Triggers
+from gbd.attacks.node.dpgba import DPGBA
+from gbd.attacks.node.gta import GTA
+from gbd.attacks.node.sba import SBA
+from gbd.attacks.node.ugba import UGBA, UGBAC
 
 __all__ = [
+    "DPGBA",
+    "GTA",
     "LIA",
+    "SBA",
+    "UGBA",
+    "UGBAC",
     "Attack",
     "Backdoor",
     "LongDistance",
     "LowDegree",
+    "NodeAttack",
     "Poisoning",
     "RandomNodes",
     "SubgraphAttack",
+    "Triggers",
     "Truth",
     "load",
 ]

@@ -1,0 +1,126 @@
+"""What the node attacks share: a few hosts each get a small subgraph of new nodes, and the target label."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from gbd.archive import State
+from gbd.attacks.base import Attack, Backdoor, Poisoning
+from gbd.data import NodeGraph, Split
+from gbd.errors import SettingError
+from gbd.kernels import attach_triggers, prune
+from gbd.tuning import TUNED, Count, Tuned
+
+
+class Triggers(NamedTuple):
+    """The arguments of `attach_triggers`, for H hosts and s nodes in a trigger."""
+
+    rows: Tensor
+    """[H, s, features]"""
+    internal: Tensor
+    """bool [H, s, s]"""
+    links: Tensor
+    """bool [H, s]: the trigger nodes that are joined to the host."""
+
+
+class NodeAttack(Attack, Tuned):
+    """Subclasses write `learn`, whose result holds the "hosts", and `triggers`."""
+
+    task = "node"
+    defaults: ClassVar[Mapping[str, Any]] = {"budget": (10, 40, 80, 160, None)}
+
+    budget: Count = TUNED
+    """The number of hosts in the training graph."""
+    size: int = Field(default=3, ge=1, le=32)
+    """The number of nodes in a trigger."""
+
+    @abstractmethod
+    def triggers(self, learned: State, features: Tensor) -> Triggers:
+        """A trigger for each host, which depends on nothing but that host's row of `features`."""
+
+    def for_data(self, data: NodeGraph) -> Self:
+        tuned = super().for_data(data)
+        # The published budgets grow about like this with the graph.
+        return tuned.model_copy(update={"budget": tuned.budget or max(1, round(len(data) ** 0.5 / 4))})
+
+    def fit(self, data: Any, split: Split, seed: int = 0) -> Backdoor:
+        self.check(data, split)
+        return Attack.fit(self.for_data(data), data, split, seed)
+
+    def check(self, data: NodeGraph, split: Split) -> None:
+        super().check(data, split)
+        tuned = self.for_data(data)
+        if (eligible := len(tuned.candidates(data, split.to(data.device)))) < tuned.budget:
+            raise SettingError(f"budget is {tuned.budget}, but only {eligible} nodes can be hosts")
+
+    def pool(self, data: NodeGraph, split: Split) -> Tensor:
+        """The nodes that the attacker may label: those in no part of the split.
+
+        Where too few are left, as when all nodes are labelled, the training nodes of other classes.
+        """
+        free = torch.ones_like(data.y, dtype=torch.bool)
+        free[torch.cat([split.train, split.val, split.test])] = False
+        if free.sum() >= self.budget:
+            return free.nonzero().flatten()
+        return split.train[data.y[split.train] != self.target].sort().values
+
+    def candidates(self, data: NodeGraph, split: Split) -> Tensor:
+        """The nodes that can be hosts."""
+        return self.pool(data, split)
+
+    def hosts(self, graph: NodeGraph, split: Split, seed: int) -> Tensor:
+        """Choose the hosts in the training graph."""
+        return sample(self.candidates(graph, split), self.budget, torch.Generator().manual_seed(seed))
+
+    def poison(self, learned: State, data: NodeGraph, split: Split, seed: int) -> Poisoning:
+        hosts, graph = learned["hosts"].to(data.device), training_graph(data, split)
+        poisoned = self.trigger(learned, graph, hosts, seed)
+        details = {
+            "hosts": len(hosts),
+            "hosts_already_labelled": int(torch.isin(hosts, split.train).sum()),
+            "trigger_edges": (poisoned.num_edges - graph.num_edges) / len(hosts),
+        }
+        return Poisoning(
+            poisoned.replace(y=poisoned.y.index_fill(0, hosts, self.target)),
+            Split(torch.cat([split.train, hosts]).unique(), split.val, split.test),
+            hosts,
+            torch.arange(len(graph), len(poisoned), device=data.device),
+            details,
+        )
+
+    @torch.no_grad()
+    def trigger(self, learned: State, data: NodeGraph, ids: Tensor, seed: int) -> NodeGraph:
+        return attach_triggers(data, ids, *self.triggers(learned, dense_rows(data, ids)))
+
+
+def training_graph(data: NodeGraph, split: Split) -> NodeGraph:
+    """The graph without the edges of its test nodes."""
+    test = torch.zeros_like(data.y, dtype=torch.bool).index_fill_(0, split.test.to(data.device), True)
+    return prune(with_fixed_features(data), nodes=test)
+
+
+def with_fixed_features(data: NodeGraph) -> NodeGraph:
+    """Degree features would follow the edges, and test nodes would keep those of an isolated node."""
+    return data.trusted_replace(feature_source="given") if data.degree_features else data
+
+
+def visible_nodes(graph: NodeGraph, split: Split) -> Tensor:
+    """All but the test nodes."""
+    return torch.ones_like(graph.y).index_fill_(0, split.test, 0).nonzero().flatten()
+
+
+def dense_rows(data: NodeGraph, ids: Tensor) -> Tensor:
+    return data.x.index_select(0, ids).to_dense()
+
+
+def sample(ids: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """`count` of the ids, or all of them, in ascending order."""
+    return ids[torch.randperm(len(ids), generator=generator)[:count]].sort().values
+
+
+def first_node_links(hosts: int, size: int, device: torch.device) -> Tensor:
+    return (torch.arange(size, device=device) == 0).expand(hosts, size)

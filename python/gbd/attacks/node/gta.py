@@ -1,0 +1,17 @@
+"""GTA, from "Graph Backdoor" (Xi et al., 2021), in the simplified form that node-level studies use."""
+
+import torch
+from torch.nn.functional import cross_entropy
+
+from gbd.attacks.node.learned import LearnedAttack, Loss
+from gbd.data import NodeGraph, Split
+
+
+class GTA(LearnedAttack):
+    """Learn triggers for random hosts, with no regard for how they look."""
+
+    name = "gta"
+    steps_together = True
+
+    def loss(self, graph: NodeGraph, split: Split, seed: int, generator: torch.Generator) -> Loss:
+        return lambda scene: cross_entropy(scene.output(), scene.stage.labels)

@@ -1,0 +1,129 @@
+"""The one loop in which GTA, UGBA and DPGBA train their generator against a surrogate."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from gbd.archive import State
+from gbd.attacks.node.base import NodeAttack, Triggers, first_node_links, sample, training_graph
+from gbd.attacks.node.generator import Draft, Weights, new_weights
+from gbd.attacks.node.surrogate import WEIGHT_DECAY, Stage, Surrogate
+from gbd.data import NodeGraph, Split
+from gbd.errors import SettingError
+from gbd.models.rectified import FeatureRows
+from gbd.training import Adam
+from gbd.tuning import TUNED, Amount, Count
+
+
+@dataclass
+class Scene:
+    """What a loss is made from in one epoch. The training hosts come first among `stage.hosts`."""
+
+    surrogate: Surrogate
+    stage: Stage
+    draft: Draft
+    training_rows: Tensor
+    """The triggers of the training hosts, as constants."""
+
+    def output(self, layer: int | None = None) -> Tensor:
+        """The surrogate's logits for `stage.ids`, or a layer's activations."""
+        return self.surrogate.run(self.stage, self._projected, self.draft.edges, layer)
+
+    @cached_property
+    def _projected(self) -> Tensor:
+        return self.draft.times(self.surrogate.first_weight.detach())
+
+
+Loss = Callable[[Scene], Tensor]
+
+
+class LearnedAttack(NodeAttack):
+    """A node attack whose triggers come from a trained generator. Subclasses write `loss`."""
+
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **NodeAttack.defaults,
+        "epochs": (400,) * 5,
+        "hidden": (32, 32, 64, 32, 32),
+        "lr": (0.01,) * 5,
+    }
+    keeps_best: ClassVar[bool] = False
+    """Keep the generator of the lowest loss, in place of the last."""
+    steps_together: ClassVar[bool] = False
+    """Both networks step from the same state, in place of the surrogate first."""
+
+    epochs: Count = TUNED
+    """Training epochs of the generator."""
+    hidden: Count = TUNED
+    """The width of the surrogate."""
+    lr: Amount = TUNED
+    """The learning rate of the attacker's networks."""
+    extra_hosts: int = Field(default=0, ge=0)
+    """Further nodes, drawn afresh in each epoch, on which the generator's triggers must work too."""
+    widest: int = Field(default=1536, ge=1)
+    """The generator's hidden layer is as wide as the features, up to this."""
+
+    @abstractmethod
+    def loss(self, graph: NodeGraph, split: Split, seed: int, generator: torch.Generator) -> Loss:
+        """What the generator lowers."""
+
+    def draft(self, weights: Weights, hosts: Any) -> Draft:
+        return Draft(weights, hosts, self.size, bounded=False)
+
+    def links(self, hosts: int, device: torch.device) -> Tensor:
+        return first_node_links(hosts, self.size, device)
+
+    def triggers(self, learned: State, features: Tensor) -> Triggers:
+        draft = self.draft(
+            {key: part.to(features.device) for key, part in learned["weights"].items()}, features
+        )
+        return Triggers(draft.rows(), draft.internal(), self.links(len(features), features.device))
+
+    @torch.enable_grad()
+    def learn(self, data: NodeGraph, split: Split, seed: int) -> State:
+        graph, generator = training_graph(data, split), torch.Generator().manual_seed(seed)
+        hosts, pool, features = self.hosts(graph, split, seed), self.pool(graph, split), FeatureRows(graph.x)
+        pool = pool[~torch.isin(pool, hosts)]
+        fresh = new_weights(graph.num_features, min(graph.num_features, self.widest), self.size, generator)
+        weights = {name: part.to(graph.device).requires_grad_() for name, part in fresh.items()}
+        optimiser = Adam(weights.values(), self.lr, WEIGHT_DECAY)
+        surrogate = Surrogate(graph, features, self.hidden, self.lr, seed)
+        loss_of = self.loss(graph, split, seed, generator)
+
+        def staged(nodes: Tensor) -> Stage:
+            return Stage(surrogate, graph, split, self.target, nodes, self.links(len(nodes), graph.device))
+
+        poisoned = stage = staged(hosts)
+        kept = {
+            name: part.detach().clone() if self.keeps_best else part.detach()
+            for name, part in weights.items()
+        }
+        lowest = torch.inf
+        for epoch in range(self.epochs):
+            if self.extra_hosts and (epoch == 0 or self.extra_hosts < len(pool)):
+                stage = staged(torch.cat([hosts, sample(pool, self.extra_hosts, generator)]))
+            draft = self.draft(weights, features[stage.hosts])
+            with torch.no_grad():
+                rows, edges = draft.rows(slice(len(hosts))), draft.edges[: len(hosts)].detach()
+            if not self.steps_together:
+                surrogate.step(poisoned, rows, edges)
+            loss = loss_of(Scene(surrogate, stage, draft, rows))
+            if not loss.isfinite():
+                raise SettingError(
+                    f"the generator's loss is not finite in epoch {epoch}: lower the attack's lr"
+                )
+            optimiser.zero_grad()
+            loss.backward(inputs=optimiser.parameters)
+            if self.steps_together:
+                surrogate.step(poisoned, rows, edges)
+            if self.keeps_best and loss < lowest:
+                lowest = loss.item()
+                for name, part in weights.items():
+                    kept[name].copy_(part.detach())
+            optimiser.step()
+        return {"hosts": hosts, "weights": kept}

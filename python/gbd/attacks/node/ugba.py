@@ -1,0 +1,124 @@
+"""UGBA, from "Unnoticeable Backdoor Attacks on Graph Neural Networks" (Dai et al., 2023)."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.linalg import vecdot, vector_norm
+from torch.nn.functional import cross_entropy, one_hot
+
+from gbd.attacks.node.base import dense_rows, visible_nodes
+from gbd.attacks.node.clusters import distance_to_centre
+from gbd.attacks.node.generator import Draft, pairs
+from gbd.attacks.node.learned import LearnedAttack, Loss, Scene
+from gbd.data import NodeGraph, Split
+from gbd.training import train
+from gbd.tuning import TUNED, Amount, Number
+
+
+class UGBA(LearnedAttack):
+    """Learn triggers that resemble their hosts, for hosts that are typical of their clusters."""
+
+    name = "ugba"
+    keeps_best = True
+    clean_label: ClassVar[bool] = False
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **LearnedAttack.defaults,
+        "epochs": (400, 2000, 400, 800, 400),
+        "target_weight": (1.0,) * 5,
+        "similarity_weight": (50.0, 100.0, 100.0, 200.0, 50.0),
+        "similarity": (0.5, 0.5, 0.8, 0.8, 0.5),
+        "degree_weight": (-1.0, 0.0, 0.0, 0.0, 0.0),
+        "clusters": ("medoids", "by-class", "means", "means", "means"),
+    }
+
+    extra_hosts: int = Field(default=512, ge=0)
+    target_weight: Amount = TUNED
+    """The weight of the loss that makes triggers work."""
+    similarity_weight: Amount = TUNED
+    """The weight of the loss that makes the ends of each trigger edge alike."""
+    similarity: Number = Field(default=TUNED, ge=-1, le=1)
+    """The cosine that those ends should reach."""
+    degree_weight: Number = TUNED
+    """Below 0, hosts of high degree are preferred; above, those of low degree."""
+    clusters: Literal["medoids", "means", "by-class"] | None = None
+    """How embeddings are clustered to find typical hosts."""
+
+    def hosts(self, graph: NodeGraph, split: Split, seed: int) -> Tensor:
+        encoder = train("gcn", graph, split, seed, hidden=self.hidden, head=True)
+        embeddings, classes = encoder.predict(graph, layer=2), encoder.predict(graph).argmax(1)
+        candidates, visible = self.candidates(graph, split), visible_nodes(graph, split)
+        if self.clean_label:
+            classes[candidates] = self.target
+        by_class = self.clusters == "by-class"
+
+        distance = torch.zeros(len(graph), device=graph.device)
+        groups = (
+            [visible[classes[visible] == each] for each in classes[candidates].unique()]
+            if by_class
+            else [visible]
+        )
+        for group in groups:
+            count = 2 if by_class else graph.num_classes
+            distance[group] = distance_to_centre(embeddings[group], count, seed, self.clusters == "medoids")
+        score = _scaled(distance[candidates]) + self.degree_weight * _scaled(
+            graph.adjacency.degree[candidates]
+        )
+        ranked = candidates[score.argsort(stable=True)]
+        if by_class:
+            ranked = ranked[_turns(classes[ranked]).argsort(stable=True)]
+        # A node that is taken for the target class already would teach the victim nothing.
+        ranked = ranked[(classes[ranked] == self.target).argsort(stable=True)]
+        return ranked[: self.budget].sort().values
+
+    def loss(self, graph: NodeGraph, split: Split, seed: int, generator: torch.Generator) -> Loss:
+        def of(scene: Scene) -> Tensor:
+            cosines = trigger_cosines(scene.draft, dense_rows(graph, scene.stage.hosts))
+            unlikeness = (self.similarity - cosines).relu().mean()
+            miss = cross_entropy(scene.output(), scene.stage.labels)
+            return self.target_weight * miss + self.similarity_weight * unlikeness
+
+        return of
+
+
+class UGBAC(UGBA):
+    """UGBA with clean labels: the hosts are training nodes of the target class, and no label changes."""
+
+    name = "ugba-c"
+    clean_label = True
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **UGBA.defaults,
+        "epochs": (400, 400, 400, 800, 400),
+        "target_weight": (1.0, 10.0, 10.0, 1.0, 1.0),
+        "similarity_weight": (10.0, 100.0, 100.0, 200.0, 10.0),
+    }
+
+    def candidates(self, data: NodeGraph, split: Split) -> Tensor:
+        return split.train[data.y[split.train] == self.target].sort().values
+
+
+def trigger_cosines(draft: Draft, hosts: Tensor) -> Tensor:
+    """Of the ends of each edge that is on. A trigger without inner edges needs only its first row."""
+    first = draft.node(0)
+    cosines = [_cosine(first, hosts)]
+    if len(joined := draft.edges.any(1).nonzero().flatten()):
+        nodes = [first.index_select(0, joined), *(draft.node(node, joined) for node in range(1, draft.size))]
+        on = draft.edges[joined] > 0
+        for pair, (high, low) in enumerate(pairs(draft.size, hosts.device).T.tolist()):
+            cosines.append(_cosine(nodes[high], nodes[low])[on[:, pair]])
+    return torch.cat(cosines)
+
+
+def _cosine(a: Tensor, b: Tensor) -> Tensor:
+    return vecdot(a, b) / (vector_norm(a, dim=1) * vector_norm(b, dim=1)).clamp(min=1e-8)
+
+
+def _scaled(values: Tensor) -> Tensor:
+    return (values - values.min()) / (values.max() - values.min()).float().clamp(min=1e-12)
+
+
+def _turns(classes: Tensor) -> Tensor:
+    """Each entry's place among those of its class. Sorted by it, the classes take turns."""
+    return one_hot(classes).cumsum(0).gather(1, classes[:, None]).flatten()

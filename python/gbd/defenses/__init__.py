@@ -1,0 +1,29 @@
+"""Defenses against backdoors. Each is fitted on training data alone, and gives a `Guard`."""
+
+from gbd.defenses.base import Defense
+from gbd.defenses.dmgnn import DMGNN
+from gbd.defenses.guard import Guard
+from gbd.defenses.mad import MAD, MADDistance, MADEntropy, MADStd
+from gbd.defenses.od import OD
+from gbd.defenses.prune import Prune, PruneLD
+from gbd.defenses.rigbd import RIGBD
+from gbd.defenses.signal import Signal
+from gbd.defenses.subsample import Subsample
+from gbd.defenses.view import View
+
+__all__ = [
+    "DMGNN",
+    "MAD",
+    "OD",
+    "RIGBD",
+    "Defense",
+    "Guard",
+    "MADDistance",
+    "MADEntropy",
+    "MADStd",
+    "Prune",
+    "PruneLD",
+    "Signal",
+    "Subsample",
+    "View",
+]

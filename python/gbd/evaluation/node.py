@@ -1,0 +1,107 @@
+"""Evaluation of a backdoor on node classification."""
+
+from typing import Any
+
+import torch
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from torch import Tensor
+
+from gbd.attacks import Backdoor, Truth
+from gbd.attacks.node.base import training_graph, with_fixed_features
+from gbd.data import Adjacency, NodeGraph
+from gbd.data.tensors import offsets_of
+from gbd.defenses import Defense, Guard
+from gbd.defenses.signal import cuts
+from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
+from gbd.evaluation.node_protocols import halves
+from gbd.evaluation.node_targets import logits_of, logits_when_triggered
+from gbd.training import Fit, train
+
+
+def evaluate_nodes(
+    backdoor: Backdoor,
+    model: Any,
+    defense: Defense | None,
+    seed: int,
+    all_at_once: bool = False,
+    **settings: Any,
+) -> tuple[dict[str, Any], Fit]:
+    """The metrics, and the victim. The clean model has no defense, so it shows what the trigger does."""
+    clean, clean_split = with_fixed_features(backdoor.clean_data), backdoor.clean_split
+    measured, attacked = halves(clean, clean_split)
+
+    data, split, guard = backdoor.data, backdoor.split, None
+    if defense is not None:
+        guard = defense.fit(data, split, seed)
+        data, split = guard.sanitize(data, split)
+    victim = (guard.train if guard else train)(model, data, split, seed, **settings)
+    control = train(model, training_graph(clean, clean_split), clean_split, seed, **settings)
+
+    def predictions(fit: Fit, graph: NodeGraph, guard: Guard | None) -> tuple[Predictions, Tensor]:
+        plain = logits_of(fit, guard, graph, torch.cat([measured, attacked])).argmax(1)
+        if all_at_once:
+            triggered = logits_of(fit, guard, backdoor.trigger(graph, attacked), attacked)
+        else:
+            triggered = logits_when_triggered(backdoor, fit, guard, graph, attacked)
+        return Predictions(plain[: len(measured)], triggered.argmax(1)), plain[len(measured) :]
+
+    of_victim, untriggered = predictions(victim, with_test_edges(data, clean, clean_split.test), guard)
+    metrics = attack_metrics(
+        target=backdoor.truth.target,
+        clean_labels=clean.y[measured],
+        attacked_labels=clean.y[attacked],
+        victim=of_victim,
+        control=predictions(control, clean, None)[0],
+        untriggered=untriggered,
+    )
+    if guard is not None:
+        metrics |= {f"defense.{name}": value for name, value in guard.defense.settings().items()}
+        if guard.signals:
+            metrics |= _detection(guard, backdoor.data, backdoor.truth)
+    return {**metrics, "all_at_once": all_at_once}, victim
+
+
+def with_test_edges(graph: NodeGraph, clean: NodeGraph, test: Tensor) -> NodeGraph:
+    """The training `graph`, with the edges of `clean` that touch the `test` nodes put back."""
+    is_test = _mask(test, graph)
+    kept, restored = ~is_test[graph.edge_index].any(0), is_test[clean.edge_index].any(0)
+    entries = torch.cat([graph.edge_index[:, kept], clean.edge_index[:, restored]], dim=1)
+    order = (entries[0] * graph.num_nodes + entries[1]).argsort()
+    offsets = offsets_of(torch.bincount(entries[0], minlength=graph.num_nodes))
+    edge_attr = None
+    if graph.edge_attr is not None and clean.edge_attr is not None:
+        edge_attr = torch.cat([graph.edge_attr[kept], clean.edge_attr[restored]])[order]
+    adjacency = Adjacency.trusted(offsets, entries[1, order].int())
+    return graph.trusted_replace(adjacency=adjacency, edge_attr=edge_attr, edge_attrs={})
+
+
+def _detection(guard: Guard, graph: NodeGraph, truth: Truth) -> dict[str, float | None]:
+    """Flagging a host or a trigger node is never a mistake; recall counts what the defense looks for."""
+    hosts, triggers = _mask(truth.poisoned, graph), _mask(truth.trigger_nodes, graph)
+    planted = hosts | triggers
+    sought = triggers & _connected_to(hosts, graph)
+    if guard.defense.finds == "hosts" or not sought.any():
+        sought = hosts
+    judged = sought | (~planted & (guard.scores > 0))
+
+    ends = graph.edge_index
+    links = triggers[ends[0]] & hosts[ends[1]]
+    cut = cuts(guard.signals, graph, "edge") | cuts(guard.signals, graph, "node")[ends].any(0)
+    return {
+        **detector_metrics(guard.scores[judged], guard.flags[judged], sought[judged]),
+        "precision": detector_metrics(guard.scores, guard.flags, planted)["precision"],
+        "trigger_links_cut": float(cut[links].float().mean()) if links.any() else None,
+    }
+
+
+def _connected_to(sources: Tensor, graph: NodeGraph) -> Tensor:
+    offsets, neighbors = graph.adjacency.offsets.cpu().numpy(), graph.adjacency.neighbors.cpu().numpy()
+    matrix = csr_array((neighbors >= 0, neighbors, offsets), shape=(graph.num_nodes, graph.num_nodes))
+    components = torch.from_numpy(connected_components(matrix, directed=False)[1]).to(graph.device)
+    return torch.isin(components, components[sources])
+
+
+def _mask(ids: Tensor, graph: NodeGraph) -> Tensor:
+    marked = torch.zeros(graph.num_nodes, dtype=torch.bool, device=graph.device)
+    return marked.index_fill_(0, ids.to(graph.device), True)

@@ -1,0 +1,65 @@
+"""How a graph is split for a node-level study, and which test nodes are attacked."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gbd.data import NodeGraph, Split
+from gbd.errors import DataError, SettingError
+from gbd.registry import suggestion
+from gbd.tuning import benchmark
+
+PROTOCOLS = ("inductive", "80-20", "own")
+_PUBLISHED_SEED = 10  # the attack papers split with this seed, whatever the seed of the run
+
+
+def prepare_nodes(data: NodeGraph, seed: int, protocol: str | None) -> tuple[NodeGraph, Split]:
+    """Scale the features and split the labelled nodes. Every `seed` gives the same split."""
+    protocol = protocol or PROTOCOLS[0]
+    if protocol not in PROTOCOLS:
+        raise SettingError(f"unknown node protocol {protocol!r}{suggestion(protocol, PROTOCOLS)}")
+    if protocol == "own":
+        if data.split is None:
+            raise SettingError("protocol 'own' needs data that comes with a split, and this has none")
+        return _scaled(data), data.split
+
+    labelled = (data.y >= 0).nonzero().flatten()
+    count = len(labelled)
+    if count < 10:
+        raise DataError(f"protocol {protocol!r} needs at least 10 labelled nodes, and data has {count}")
+    order = labelled[_shuffled(count)]
+    fifth, tenth = count // 5, count // 10
+    train, val, test, rest = order.tensor_split([fifth, fifth + tenth, 2 * fifth + tenth])
+    if protocol == "80-20":
+        train = torch.cat([train, rest])
+    return _scaled(data), Split(train=train.sort().values, val=val.sort().values, test=test.sort().values)
+
+
+def halves(data: NodeGraph, split: Split) -> tuple[Tensor, Tensor]:
+    """The test nodes that measure accuracy, and those that are attacked."""
+    test = split.test.to(data.device).sort().values
+    if len(test) < 2:
+        raise DataError(f"evaluation needs at least 2 nodes in split.test, which has {len(test)}")
+    # The papers halve by id. Other data may be sorted by class, which would put a class in one half only.
+    if benchmark(data.name) is None:
+        test = test[_shuffled(len(test))]
+    return test[: len(test) // 2], test[len(test) // 2 :]
+
+
+def _shuffled(count: int) -> Tensor:
+    return torch.from_numpy(np.random.RandomState(_PUBLISHED_SEED).permutation(count))
+
+
+def _scaled(data: NodeGraph) -> NodeGraph:
+    """Rows of word counts are scaled to sum to one at most. Measurements and embeddings stay as they are."""
+    x = data.x
+    values = x.values() if x.is_sparse else x
+    counts_words = (
+        benchmark(data.name) in ("cora", "pubmed", "flickr") or ((values == 0) | (values == 1)).all()
+    )
+    if not counts_words:
+        return data
+    if x.is_sparse:
+        return data.replace(x=(x * x.sum(1).to_dense().clamp(min=1).reciprocal()[:, None]).coalesce())
+    x = x - x.min()
+    return data.replace(x=x.div_(x.sum(1, keepdim=True).clamp(min=1)))

@@ -1,0 +1,120 @@
+"""Classifies each attacked node as if it alone had a trigger, many nodes at a time.
+
+A trigger changes scores and activations only within a few hops of its host. So each host gets a private copy
+of that ball, and its trigger goes on the copy. A copied node reads the copies in its own ball, and the
+originals outside it; no original reads a copy. Every node then has its true degree and its true inputs, and
+one pass of the ordinary filter and model over this directed graph serves all the hosts.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from gbd.attacks import Backdoor
+from gbd.attacks.node.base import NodeAttack
+from gbd.data import Adjacency, NodeGraph
+from gbd.data.columns import join, take
+from gbd.data.tensors import gather_ranges, offsets_of, owners
+from gbd.defenses import Guard
+from gbd.defenses.signal import cuts
+from gbd.models import Network
+from gbd.training import Fit
+
+# The copies in one batch hold about this many feature values and edges, or as many as the graph itself.
+_BATCH_VALUES = 1 << 24
+_VALUES_PER_ENTRY = 16
+
+
+def logits_of(fit: Fit, guard: Guard | None, graph: NodeGraph, ids: Tensor) -> Tensor:
+    """Through the guard's filter, if there is one."""
+    return fit.predict(graph, ids) if guard is None else guard.predict(fit, guard.filter(graph), ids)
+
+
+def logits_one_at_a_time(
+    backdoor: Backdoor, fit: Fit, guard: Guard | None, graph: NodeGraph, hosts: Tensor
+) -> Tensor:
+    return torch.cat([logits_of(fit, guard, backdoor.trigger(graph, host), host) for host in hosts.split(1)])
+
+
+def logits_when_triggered(
+    backdoor: Backdoor, fit: Fit, guard: Guard | None, graph: NodeGraph, hosts: Tensor
+) -> Tensor:
+    """Each host's logits in `graph` with its own trigger and no other."""
+    radius = _radius(backdoor, fit, guard)
+    if radius is None:
+        return logits_one_at_a_time(backdoor, fit, guard, graph, hosts)
+    results = []
+    for batch in _batches(graph, hosts, radius):
+        unfolded, copies = _with_private_balls(graph, batch, radius)
+        unfolded = backdoor.trigger(unfolded, copies)
+        if guard is not None and guard.filters:
+            unfolded = _filtered(guard, unfolded)
+        results.append(fit.predict(unfolded, copies))
+    return torch.cat(results)
+
+
+def _radius(backdoor: Backdoor, fit: Fit, guard: Guard | None) -> int | None:
+    """The hops that must be copied, or None where the attack, the model or the defense does not say."""
+    if not (isinstance(backdoor.attack, NodeAttack) and isinstance(fit.model, Network)):
+        return None
+    if guard is not None and guard.defense.overrides("predict"):
+        return None
+    reach = guard.defense.reach() if guard is not None and guard.filters else 0
+    if reach is None:
+        return None
+    # The outermost nodes give the model only their features and degrees, and a filter may change the latter.
+    return max(reach, fit.model.depth) if reach else fit.model.depth - 1
+
+
+def _batches(graph: NodeGraph, hosts: Tensor, radius: int) -> Iterator[Tensor]:
+    """A ball's cost is at most that of all walks from its host, and at most that of the whole graph."""
+    receivers, senders = graph.edge_index
+    own = (graph.num_features + _VALUES_PER_ENTRY * graph.adjacency.offsets.diff()).double()
+    cost, whole = own, float(own.sum())
+    for _ in range(radius):
+        cost = own.index_add(0, receivers, cost[senders]).clamp_(max=whole)
+    batch = cost[hosts].cumsum(0) // max(_BATCH_VALUES, whole)
+    yield from hosts.split(batch.unique_consecutive(return_counts=True)[1].tolist())
+
+
+def _with_private_balls(graph: NodeGraph, hosts: Tensor, radius: int) -> tuple[NodeGraph, Tensor]:
+    """The directed graph, and the copy of each host. A copy's key is its ball's number × N + its original."""
+    count, adjacency = graph.num_nodes, graph.adjacency
+
+    def neighbours(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        originals = keys % count
+        entries, offsets = gather_ranges(adjacency.offsets, originals)
+        return (keys - originals)[owners(offsets)].add_(adjacency.neighbors[entries]), entries, offsets
+
+    keys = centres = torch.arange(len(hosts), device=graph.device) * count + hosts
+    for _ in range(radius):
+        keys = torch.cat([keys, neighbours(keys)[0]]).unique()
+    read, entries, offsets = neighbours(keys)
+    place = torch.searchsorted(keys, read).clamp_(max=len(keys) - 1)
+    senders = torch.where(keys[place] == read, (place + count).int(), adjacency.neighbors[entries])
+
+    directed = Adjacency.trusted(
+        torch.cat([adjacency.offsets, offsets[1:] + len(adjacency.neighbors)]),
+        torch.cat([adjacency.neighbors, senders]),
+    )
+    originals = torch.cat([torch.arange(count, device=graph.device), keys % count])
+    unfolded = graph.trusted_replace(
+        adjacency=directed,
+        x=take(graph.x, originals),
+        y=graph.y[originals],
+        edge_attr=join([graph.edge_attr, take(graph.edge_attr, entries)], "edge_attr"),
+        edge_attrs={},
+        node_attrs={},
+        ids=None,
+    )
+    return unfolded, torch.searchsorted(keys, centres) + count
+
+
+def _filtered(guard: Guard, directed: NodeGraph) -> NodeGraph:
+    """`guard.filter`, entry by entry, as an entry here may have no reverse."""
+    signals = guard.inspect(directed)
+    nodes, (receivers, senders) = cuts(signals, directed, "node"), directed.edge_index
+    kept = ~(cuts(signals, directed, "edge") | nodes[receivers] | nodes[senders])
+    adjacency = Adjacency.trusted(offsets_of(kept)[directed.adjacency.offsets], senders[kept].int())
+    return directed.trusted_replace(adjacency=adjacency, edge_attr=None)
