@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -28,13 +29,19 @@ def real_data():
     return Path(folder).resolve()
 
 
-@pytest.fixture(params=[*_native.instruction_sets(), "cuda"])
-def device(request):
-    """Runs a test on each back end: every instruction set of this processor, and CUDA."""
+@pytest.fixture(params=[*_native.instruction_sets(), "emulated", "cuda"])
+def device(request, monkeypatch):
+    """Runs a test on each back end: every instruction set, the CUDA kernels on an emulator, and CUDA."""
     if request.param == "cuda":
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
         yield _native.resolve_device("cuda")
+    elif request.param == "emulated":
+        emulated = pytest.importorskip(
+            "gbd._native._cuda_on_host", reason="needs a build with GBD_CUDA_EMULATOR=ON"
+        )
+        monkeypatch.setattr(_native, "_host", SimpleNamespace(**vars(_native.host()) | vars(emulated)))
+        yield torch.device("cpu")
     else:
         with _native.using_instruction_set(request.param):
             yield torch.device("cpu")

@@ -34,7 +34,7 @@ PYBIND11_MODULE(GBD_MODULE, module) {
   bind_statistics(module);
   bind_layers(module);
 #ifdef GBD_CUDA_MODULE
-  connect_to_torch(gbd::dlpack::kCuda);
+  connect_to_torch(gbd::dlpack::GBD_CUDA_MODULE);
 #else
   connect_to_torch(gbd::dlpack::kCpu);
   bind_operators(module);

@@ -15,7 +15,7 @@ py::object with_float_type(py::handle tensor, const Body& body) {
 
 // `rows` is (dense matrix,) or (values, offsets, columns, width).
 template <class T>
-Rows<T> rows_of(const Call& call, const py::tuple& rows) {
+FeatureRows<T> rows_of(const Call& call, const py::tuple& rows) {
   if (rows.size() == 1) {
     const auto dense = call.matrix<const T>(rows[0], "x");
     return {dense.data, nullptr, nullptr, dense.rows, dense.cols};

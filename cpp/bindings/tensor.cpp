@@ -1,6 +1,6 @@
 #include "bindings/tensor.hpp"
 
-#include <sys/mman.h>
+#include "bindings/host_memory.hpp"
 
 namespace gbd::bindings {
 namespace {
@@ -25,18 +25,6 @@ bool is_contiguous(const dlpack::Tensor& tensor) {
   return packed || stride == 0;
 }
 
-// Faulting in a large output page by page can cost more than computing it.
-void prefer_huge_pages([[maybe_unused]] const dlpack::Tensor& tensor) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kPage = 4096, kWorthwhile = 4 << 20;
-  uintptr_t bytes = tensor.type.bits / 8;
-  for (int axis = 0; axis < tensor.rank; ++axis) bytes *= tensor.shape[axis];
-  if (bytes < kWorthwhile) return;
-  const uintptr_t start = (reinterpret_cast<uintptr_t>(tensor.data) + kPage - 1) & ~(kPage - 1);
-  madvise(reinterpret_cast<void*>(start), bytes - kPage, MADV_HUGEPAGE);
-#endif
-}
-
 }  // namespace
 
 void connect_to_torch(int32_t device_type) {
@@ -55,8 +43,18 @@ py::object to_python(OwnedTensor tensor) {
 
 Call::Call(py::handle tensor) : device_(borrow(tensor, "the first argument").device) {
   require(device_.type == module_device_type, "the tensor is on a device that this back end cannot read");
-  if (device_.type != dlpack::kCpu && exchange->current_stream(device_.type, device_.index, &stream_) != 0) {
-    throw py::error_already_set();
+  if (device_.type == dlpack::kCpu) return;
+  if (exchange->current_stream(device_.type, device_.index, &stream_) != 0) throw py::error_already_set();
+  // Through torch, which switches back without creating a context on a device that was never used.
+  device_guard_ = py::module_::import("torch.cuda").attr("device")(device_.index);
+  device_guard_.attr("__enter__")();
+}
+
+Call::~Call() {
+  try {
+    if (device_guard_) device_guard_.attr("__exit__")(py::none(), py::none(), py::none());
+  } catch (py::error_already_set& error) {
+    error.discard_as_unraisable("restoring the CUDA device");
   }
 }
 
@@ -89,6 +87,10 @@ Csr Call::csr(py::handle offsets, py::handle indices) const {
 }
 
 OwnedTensor Call::allocate(dlpack::Type type, int64_t* shape, int rank) const {
+  if (device_.type == dlpack::kCpu) {
+    OwnedTensor tensor(allocate_on_host(type, shape, rank));
+    return tensor ? std::move(tensor) : throw std::bad_alloc();
+  }
   dlpack::Tensor prototype{nullptr, device_, rank, type, shape, nullptr, 0};
   dlpack::ManagedTensor* tensor = nullptr;
   std::string error;
@@ -98,7 +100,6 @@ OwnedTensor Call::allocate(dlpack::Type type, int64_t* shape, int rank) const {
     py::set_error(PyExc_MemoryError, error.substr(0, error.find('\n')).c_str());
     throw py::error_already_set();
   }
-  if (device_.type == dlpack::kCpu) prefer_huge_pages(tensor->tensor);
   return OwnedTensor(tensor);
 }
 

@@ -65,6 +65,7 @@ class Output {
 class Call final : public Context {
  public:
   explicit Call(py::handle tensor);
+  ~Call();
 
   // Views check type, rank, contiguity and device, and name the argument. None gives an empty view.
   template <class T>
@@ -104,7 +105,6 @@ class Call final : public Context {
   }
 
   void* stream() const override { return stream_; }
-  int device_index() const { return device_.index; }
 
  private:
   static dlpack::Tensor borrow(py::handle tensor, const char* name);
@@ -114,6 +114,7 @@ class Call final : public Context {
 
   dlpack::Device device_;
   void* stream_ = nullptr;
+  py::object device_guard_;
   std::vector<OwnedTensor> scratch_;
 };
 

@@ -13,7 +13,7 @@ namespace gbd {
 
 // Dense rows, or with `offsets` sparse ones, whose columns ascend.
 template <class T>
-struct Rows {
+struct FeatureRows {
   const T* values;
   const int64_t* offsets;
   const int64_t* columns;
@@ -31,12 +31,12 @@ struct Rows {
 enum class EdgeMetric { kDistance, kCosine };
 
 template <class T>
-void row_std(Context& context, const Rows<T>& rows, T* result);
+void row_std(Context& context, const FeatureRows<T>& rows, T* result);
 
 // False if an id in edge_index is no row.
 template <class T>
-bool edge_metric(Context& context, const Rows<T>& rows, Matrix<const int64_t> edge_index, EdgeMetric metric,
-                 T* result);
+bool edge_metric(Context& context, const FeatureRows<T>& rows, Matrix<const int64_t> edge_index,
+                 EdgeMetric metric, T* result);
 
 template <class T>
 void entropy(Context& context, Matrix<const T> logits, T* result);
@@ -85,7 +85,7 @@ struct Cosine {
 };
 
 template <class Metric, class T>
-GBD_SHARED double sum_sparse_terms(const Rows<T>& rows, int64_t u, int64_t v) {
+GBD_SHARED double sum_sparse_terms(const FeatureRows<T>& rows, int64_t u, int64_t v) {
   int64_t a = rows.offsets[u], b = rows.offsets[v];
   const int64_t a_end = rows.offsets[u + 1], b_end = rows.offsets[v + 1];
   double sum = 0;

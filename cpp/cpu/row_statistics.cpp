@@ -66,7 +66,7 @@ GBD_INLINE double sum_dense_terms(const T* a, const T* b, int64_t count) {
 }
 
 template <class T>
-int64_t rows_per_piece(const Rows<T>& rows) {
+int64_t rows_per_piece(const FeatureRows<T>& rows) {
   constexpr int64_t kRowOverhead = 16;
   const int64_t typical = rows.offsets ? rows.offsets[rows.count] / (rows.count + 1) : rows.width;
   return kValuesPerPiece / (typical + kRowOverhead);
@@ -74,7 +74,7 @@ int64_t rows_per_piece(const Rows<T>& rows) {
 
 // The processor follows a row by itself once it has seen its start.
 template <class T>
-GBD_INLINE void prefetch_row(const Rows<T>& rows, int64_t row) {
+GBD_INLINE void prefetch_row(const FeatureRows<T>& rows, int64_t row) {
   if (!is_row(row, rows.count)) return;
   const auto* start = reinterpret_cast<const char*>(rows.row(row));
   __builtin_prefetch(start);
@@ -82,10 +82,11 @@ GBD_INLINE void prefetch_row(const Rows<T>& rows, int64_t row) {
 }
 
 template <bool Sparse, class Metric, class T>
-bool measure_edges(const Rows<T>& all_rows, Matrix<const int64_t> edge_index, Metric metric, T* result) {
+bool measure_edges(const FeatureRows<T>& all_rows, Matrix<const int64_t> edge_index, Metric metric,
+                   T* result) {
   std::atomic<bool> valid = true;
   cpu::parallel_for(edge_index.cols, rows_per_piece(all_rows) / 2, [&](int64_t begin, int64_t end) {
-    Rows<T> rows = all_rows;
+    FeatureRows<T> rows = all_rows;
     if constexpr (!Sparse) rows.offsets = nullptr;  // lets the compiler drop the test for it
     const int64_t *from = edge_index.row(0), *to = edge_index.row(1);
     for (int64_t edge = begin; edge < end; ++edge) {
@@ -107,9 +108,9 @@ bool measure_edges(const Rows<T>& all_rows, Matrix<const int64_t> edge_index, Me
 }  // namespace
 
 template <class T>
-void row_std(Context&, const Rows<T>& all_rows, T* result) {
+void row_std(Context&, const FeatureRows<T>& all_rows, T* result) {
   cpu::parallel_for(all_rows.count, rows_per_piece(all_rows), [&](int64_t begin, int64_t end) {
-    const Rows<T> rows = all_rows;
+    const FeatureRows<T> rows = all_rows;
     for (int64_t i = begin; i < end; ++i) {
       const auto moments = moments_about(rows.origin(i), rows.row(i), rows.stored(i));
       result[i] = static_cast<T>(standard_deviation(moments, rows.width));
@@ -118,8 +119,8 @@ void row_std(Context&, const Rows<T>& all_rows, T* result) {
 }
 
 template <class T>
-bool edge_metric(Context& context, const Rows<T>& rows, Matrix<const int64_t> edge_index, EdgeMetric metric,
-                 T* result) {
+bool edge_metric(Context& context, const FeatureRows<T>& rows, Matrix<const int64_t> edge_index,
+                 EdgeMetric metric, T* result) {
   const auto measure = [&](auto chosen) {
     return rows.offsets ? measure_edges<true>(rows, edge_index, chosen, result)
                         : measure_edges<false>(rows, edge_index, chosen, result);
@@ -133,9 +134,9 @@ bool edge_metric(Context& context, const Rows<T>& rows, Matrix<const int64_t> ed
   return measure(Cosine{norms});
 }
 
-template void row_std(Context&, const Rows<float>&, float*);
-template void row_std(Context&, const Rows<double>&, double*);
-template bool edge_metric(Context&, const Rows<float>&, Matrix<const int64_t>, EdgeMetric, float*);
-template bool edge_metric(Context&, const Rows<double>&, Matrix<const int64_t>, EdgeMetric, double*);
+template void row_std(Context&, const FeatureRows<float>&, float*);
+template void row_std(Context&, const FeatureRows<double>&, double*);
+template bool edge_metric(Context&, const FeatureRows<float>&, Matrix<const int64_t>, EdgeMetric, float*);
+template bool edge_metric(Context&, const FeatureRows<double>&, Matrix<const int64_t>, EdgeMetric, double*);
 
 }  // namespace gbd

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gbd._native import backend
+from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.errors import SettingError
 from gbd.models import Network
 from gbd.training.batches import inference_batches, plan_for
+from gbd.training.cuda import Replay, replay_for
 from gbd.training.fit import Fit
 from gbd.training.modules import ModuleStepper
 from gbd.training.stepper import Stepper
@@ -33,9 +34,12 @@ class Epochs:
     batch_size: int | None
     shuffler: torch.Generator
     loss: Loss | None
+    replay: Replay | None
     _whole: Any = None
 
     def run(self, epoch: int) -> None:
+        if self.replay and self.batch_size:
+            return self.replay.run(self.shuffled(), self.batch_size)
         for batch, y, ids in self._batches():
             if self.loss is None:
                 self.stepper.step(batch, y)
@@ -63,6 +67,7 @@ def _call_loss(loss: Loss, ids: Tensor, epoch: int, logits: Tensor) -> Tensor:
     return loss(logits, ids, epoch)
 
 
+@reusing_memory()
 def run(
     model: nn.Module,
     data: GraphSet | NodeGraph,
@@ -85,7 +90,8 @@ def run(
     validation, val_labels = list(inference_batches(plan, data, split.val)), data.y[split.val]
     tracking = list(inference_batches(plan, data, watched))
     shuffler = torch.Generator().manual_seed(seed)
-    epochs = Epochs(stepper, plan, data.y, split.train, settings["batch_size"], shuffler, loss)
+    replay = None if loss or augment else replay_for(stepper, data)
+    epochs = Epochs(stepper, plan, data.y, split.train, settings["batch_size"], shuffler, loss, replay)
 
     history: list[dict[str, Any]] = []
     tracked: list[Tensor] = []

@@ -1,0 +1,95 @@
+from functools import partial
+
+import pytest
+import torch
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import gbd
+from gbd._native import backend
+from gbd.data import Split, synthetic
+from gbd.models import operator, plan
+from gbd.training import loop
+from gbd.training.cuda import Replay
+
+MOLECULES = synthetic.molecules(14, seed=0)
+SPLIT = Split(train=torch.arange(3, 14), val=torch.arange(3), test=torch.arange(0))
+
+
+class NeverWaits(TorchDispatchMode):
+    """Refuses what a CUDA graph cannot hold: reading a value, a shape that depends on values, a transfer."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        assert torch.Tag.data_dependent_output not in function.tags, function
+        if function == torch.ops.aten.index.Tensor:
+            assert all(index is None or index.dtype != torch.bool for index in args[1])
+        else:
+            assert torch.Tag.dynamic_output_shape not in function.tags, function
+        assert function != torch.ops.aten.lift_fresh.default, "a tensor was made from Python values"
+        return function(*args, **(kwargs or {}))
+
+
+def capture_on_host(step):
+    def replay():
+        with NeverWaits(), pytest.MonkeyPatch.context() as patch:
+            for module in (operator, plan):
+                patch.delattr(module, "host")
+            step()
+
+    return replay
+
+
+@pytest.mark.parametrize("name", ["gcn", "gin", "sage", "gat"])
+def test_padded_replayed_steps_train_as_plain_ones_do(device, monkeypatch, name):
+    train = partial(gbd.train, name, MOLECULES, SPLIT, epochs=3, batch_size=4, hidden=8, keep="last")
+    expected = train()
+    if device.type == "cpu":
+        monkeypatch.setattr(loop, "replay_for", partial(Replay, capture=capture_on_host))
+    found = train(device=device)
+    assert_close(found.history, expected.history, rtol=1e-4, atol=1e-5)
+    assert_close(found.predict(MOLECULES), expected.predict(MOLECULES), rtol=1e-3, atol=1e-4)
+
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@needs_cuda
+def test_kernels_follow_the_current_stream_of_cuda():
+    x, side = torch.zeros(1000, 64, device="cuda"), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(100_000_000)
+        x[:, ::2] = 2
+        spread = gbd.kernels.row_std(x)  # on any other stream it would still see zeros
+    side.synchronize()
+    assert spread.unique().tolist() == [1]
+
+
+@needs_cuda
+def test_a_seed_decides_the_weights_on_cuda():
+    first, second = (
+        gbd.train("gin", MOLECULES, SPLIT, epochs=5, batch_size=4, device="cuda") for _ in range(2)
+    )
+    assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_kernels_run_on_the_cuda_device_of_their_data():
+    chosen = gbd.kernels.farthest_points(MOLECULES.to("cuda:1"))
+    assert (chosen.device.index, torch.cuda.current_device()) == (1, 0)
+    assert chosen.tolist() == gbd.kernels.farthest_points(MOLECULES).tolist()
+
+
+def test_long_rows_and_tall_matrices(device):
+    """Sizes at which a GPU shares a row among a block's teams, and sums in several rounds."""
+    generator = torch.Generator().manual_seed(0)
+    h, lengths = torch.randn(700, 35, generator=generator), torch.tensor([0, 3, 700, 97, 96, 400])
+    a = torch.randn(6, 700, generator=generator) * (torch.arange(700) < lengths[:, None])
+    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
+    matrix = *(part.to(device) for part in (offsets, a.nonzero()[:, 1].int(), a[a != 0])), 700
+    stored = h.to(device)
+    native, sums, gram = backend(stored), stored.new_empty(35), stored.new_empty(35, 35)
+    native.column_sums(stored, sums)
+    native.weight_gradient(stored, None, stored, gram)
+    found = [native.sparse_product(matrix, stored, None, None, None), sums, gram]
+    assert_close(found, [a @ h, h.sum(0), h.T @ h], rtol=1e-5, atol=1e-4, check_device=False)
