@@ -37,6 +37,11 @@ def remember(kind: str, key: Mapping[str, Any], compute: Callable[[], State]) ->
     return compute() if store is None else store.fetch(f"{kind}-{digest(key)}", compute)
 
 
+def is_active() -> bool:
+    """Whether results are kept at all, so that a costly key is worth making."""
+    return _active.get() is not None
+
+
 @contextmanager
 def using(store: Store | None) -> Iterator[None]:
     """Make `store` the active one inside the block."""

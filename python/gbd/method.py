@@ -20,12 +20,19 @@ class Method(BaseModel):
 
     name: ClassVar[str]
     task: ClassVar[Literal["graph", "node", "any"]] = "any"
+    caveat: ClassVar[str] = ""
+    """A word that stands beside the name wherever it is shown, such as "approximation"."""
 
     def __init__(self, **settings: Any) -> None:
         try:
             super().__init__(**settings)
         except ValidationError as error:
             raise SettingError(self._explain(error)) from None
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        if not is_builtin(cls):
+            code_fingerprint(cls)  # taken now, while the file still holds what was imported
 
     @field_validator("*", mode="before")
     @classmethod
@@ -42,6 +49,9 @@ class Method(BaseModel):
     def settings(self) -> dict[str, Any]:
         """Every setting, as JSON values."""
         return self.model_dump(mode="json")
+
+    def check(self, data: Any, split: Any) -> None:
+        """Raise `SettingError` if the settings do not suit this data. A study asks before any training."""
 
     def key(self) -> dict[str, Any]:
         """All that tells this method's results from another's; for a user's class, its code too."""

@@ -6,46 +6,85 @@ import inspect
 import site
 import sys
 import sysconfig
+import uuid
 from collections.abc import Iterator
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import CodeType
 from typing import Any
-
-_PACKAGE = Path(__file__).resolve().parent
 
 
 def is_builtin(code: Any) -> bool:
     return code.__module__.partition(".")[0] == "gbd"
 
 
-def source_files(code: Any) -> dict[str, Path]:
-    """The file that defines a class or function, and the user's own modules that it reaches, by name."""
-    found: dict[str, Path] = {}
-    home = sys.modules.get(code.__module__)
-    waiting = [home] if home else []
+@cache
+def code_fingerprint(code: Any) -> str:
+    """A hash that changes with a class or function, its file, or the user's modules that the file imports.
+
+    Code that no file settles (a lambda, a local class, a notebook's) gets a token that is never used again.
+    """
+    home = _home(code)
+    if home is None:
+        return uuid.uuid4().hex[:16]
+    summary = hashlib.sha256(code.__qualname__.encode())
+    for source in sorted(path.read_bytes() for path in {home, *user_modules(code).values()}):
+        summary.update(source)
+    # What is loaded counts too, as the file may have been edited since its import.
+    for member in vars(code).values() if inspect.isclass(code) else [code]:
+        if inspect.isfunction(member) and member.__code__.co_filename == inspect.getfile(code):
+            summary.update(repr(list(_instructions(member.__code__))).encode())
+    return summary.hexdigest()[:16]
+
+
+def user_modules(code: Any) -> dict[str, Path]:
+    """The files, by module name, that `code` needs and that belong to no installed package."""
+    home = _home(code)
+    if home is None or _is_installed(home):
+        return {}
+    found = {code.__module__: home}
+    waiting = [code.__module__, *_imported_names(code.__module__, home)]
     while waiting:
-        module = waiting.pop()
-        path = _source_of(module)
-        if path and module.__name__ not in found and (module is home or not _is_installed(path)):
-            found[module.__name__] = path
-            waiting.extend(_modules_used_by(module))
+        for name, path in _files_along(waiting.pop()):
+            if name not in found:
+                found[name] = path
+                waiting.extend(_imported_names(name, path))
     return found
 
 
-def code_fingerprint(code: Any) -> str:
-    """A hash that changes with the class or function, its file, or the user's modules that it uses."""
-    summary = hashlib.sha256()
-    for path in sorted(source_files(code).values(), key=Path.read_bytes):
-        summary.update(path.read_bytes())
-    # What is loaded counts too: a notebook has no file, and a file may change after its import.
-    for owner in getattr(code, "__mro__", [code]):
-        if owner.__module__ == code.__module__:
-            for member in vars(owner).values() if inspect.isclass(owner) else [owner]:
-                function = inspect.unwrap(member) if callable(member) else member
-                if inspect.isfunction(function) and function.__module__ == code.__module__:
-                    summary.update(repr(list(_instructions(function.__code__))).encode())
-    return summary.hexdigest()[:16]
+def _home(code: Any) -> Path | None:
+    if "<" in getattr(code, "__qualname__", "<") or inspect.ismethod(code):
+        return None
+    file = getattr(sys.modules.get(code.__module__), "__file__", None)
+    return Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
+
+
+def _imported_names(module: str, path: Path) -> Iterator[str]:
+    """Every name in the file's import statements, those inside functions too."""
+    package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) + 1 - node.level] if node.level else []
+            yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
+
+
+def _files_along(dotted: str) -> Iterator[tuple[str, Path]]:
+    """The user's files that importing `a.b.c` would run, found without running them."""
+    parts = dotted.split(".")
+    folders = sys.path
+    for depth, part in enumerate(parts, start=1):
+        spec = PathFinder.find_spec(part, folders)
+        if spec is None:
+            return
+        if spec.origin:
+            path = Path(spec.origin).resolve()
+            if path.suffix != ".py" or _is_installed(path):
+                return
+            yield ".".join(parts[:depth]), path
+        folders = list(spec.submodule_search_locations or [])
 
 
 def _instructions(code: CodeType) -> Iterator[Any]:
@@ -57,31 +96,10 @@ def _instructions(code: CodeType) -> Iterator[Any]:
             yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
 
 
-def _source_of(module: ModuleType) -> Path | None:
-    file = vars(module).get("__file__")
-    return Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
-
-
-def _modules_used_by(module: ModuleType) -> Iterator[ModuleType]:
-    """Those named by its import statements, wherever in the file they stand."""
-    path = _source_of(module)
-    assert path is not None
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            package = (module.__package__ or "").rsplit(".", node.level - 1)[0] if node.level else None
-            base = ".".join(filter(None, [package, node.module]))
-            names = [base, *(f"{base}.{alias.name}" for alias in node.names)]
-        else:
-            continue
-        yield from (sys.modules[name] for name in names if name in sys.modules)
-
-
 @cache
 def _library_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [_PACKAGE, *(Path(folder).resolve() for folder in folders)]
+    return [Path(folder).resolve() for folder in (Path(__file__).parent, *folders)]
 
 
 def _is_installed(path: Path) -> bool:

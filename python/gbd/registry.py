@@ -57,6 +57,8 @@ def entries(kind: Kind) -> dict[str, Entry]:
             for base in reversed(lineage):
                 settings |= {field: text or settings.get(field, "") for field, text in _fields(base)}
             summary = (ast.get_docstring(node) or "").partition("\n")[0]
+            if caveat := _constants(node).get("caveat"):
+                summary = f"({caveat}) {summary}"
             found[name] = Entry(name, f"{module}:{node.name}", task, summary, settings)
     return dict(sorted(found.items()))
 

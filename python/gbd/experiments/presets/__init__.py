@@ -22,6 +22,7 @@ class Published:
     config: Config
     figures: Mapping[str, float]
     source: str
+    spreads: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,135 @@
+"""Expand one study into its cells. Every name and setting is checked here, before anything runs."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gbd._native import resolve_device
+from gbd.data import Graphs
+from gbd.errors import SettingError
+from gbd.evaluation import protocol_name
+from gbd.experiments import methods, options
+from gbd.experiments.presets import Probe
+from gbd.experiments.run import Run, versions
+from gbd.experiments.sources import Source, Sources
+from gbd.experiments.study import Choice, axis, check_size, choices, combinations, normalized, parse_seeds
+from gbd.memo import digest
+from gbd.training import resolve_settings
+
+_SPECIAL_AXES = ("dataset", "backdoor", "attack", "defense", "model", "seeds", *options.LOADING)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One combination of choices, to be run for each of its seeds."""
+
+    run: Run
+    seeds: list[int]
+    labels: dict[str, str]
+
+    def runs(self) -> list[Run]:
+        return [replace(self.run, seed=seed) for seed in self.seeds]
+
+
+@dataclass(frozen=True)
+class _Start:
+    """A data set with the attacks to fit on it, or a saved attack."""
+
+    source: Source
+    data: Graphs
+    attacks: list[Choice]
+    seed: int = 0
+
+
+def cells(config: Mapping[str, Any], sources: Sources, home: Path, probe: Probe | None = None) -> list[Cell]:
+    """`home` is where the user's modules are looked for."""
+    config = normalized(config)
+    chosen = {
+        role: [methods.resolve_method(role, each, home) for each in choices(role, config.get(role, "none"))]
+        if role in config or role == "defense"
+        else []
+        for role in options.ROLES
+    }
+    models = [methods.resolve_model(each, home) for each in choices("model", config.get("model", "gcn"))]
+    seeds = parse_seeds(config["seeds"]) if "seeds" in config else None
+    own_keys = [key for key in config if key not in options.GENERAL]
+    routes = methods.route(own_keys, chosen)
+    grid = list(combinations({key: value for key, value in config.items() if key not in _SPECIAL_AXES}))
+
+    found: list[Cell] = []
+    for start in _starts(config, chosen["attack"], routes, sources):
+        axes = models, start.attacks, grid, chosen["defense"]
+        size = len(models) * len(start.attacks) * len(grid) * len(chosen["defense"])
+        check_size((len(found) + size) * len(seeds or [0]))
+        for model, attack, values, defense in itertools.product(*axes):
+            picked = {"attack": attack, "defense": defense, "model": model}
+            run = _run(start, picked, values, routes, probe)
+            labels = {role: choice.label for role, choice in picked.items() if choice.label}
+            found.append(Cell(replace(run, variant=_variant(run)), seeds or [start.seed], labels))
+    return found
+
+
+def _starts(
+    config: dict[str, Any], attacks: list[Choice], routes: dict[str, tuple[str, str]], sources: Sources
+) -> Iterator[_Start]:
+    if "backdoor" in config:
+        fixed = [key for key in config if key in ("dataset", "protocol", *options.LOADING)]
+        for key in fixed + [key for key, (role, _) in routes.items() if role == "attack"]:
+            raise SettingError(f"{key} cannot go with backdoor: a saved attack has its own data and settings")
+        for given in axis("backdoor", config["backdoor"]):
+            for source, backdoor in sources.saved(given):
+                if attacks and type(backdoor.attack) not in [choice.name for choice in attacks]:
+                    raise SettingError(
+                        f"{source.place} holds the attack {backdoor.attack.label()}; drop attack"
+                    )
+                choice = Choice(type(backdoor.attack), backdoor.attack.settings())
+                yield _Start(source, backdoor.clean_data, [choice], backdoor.seed)
+        return
+    for key in ("dataset", "attack"):
+        if key not in config:
+            raise SettingError(f"{key} is missing: give a dataset and an attack, or a saved backdoor")
+    for loading in combinations({key: config[key] for key in ("dataset", *options.LOADING) if key in config}):
+        source = sources.dataset(loading.pop("dataset"), loading)
+        yield _Start(source, sources(source), attacks)
+
+
+def _run(
+    start: _Start,
+    picked: dict[str, Choice],
+    values: dict[str, Any],
+    routes: dict[str, tuple[str, str]],
+    probe: Probe | None,
+) -> Run:
+    def method(role: Any) -> Any:
+        shared = {field: values[key] for key, (owner, field) in routes.items() if owner == role}
+        return methods.build(role, picked[role], shared, start.data)
+
+    model = picked["model"]
+    training = {key: value for key, value in values.items() if key in options.TRAINING} | model.settings
+    training = {key: None if value == "none" else value for key, value in training.items()}
+    evaluation = {key: value for key, value in values.items() if key in options.EVALUATION}
+    for key, value in evaluation.items():
+        if not isinstance(value, bool):
+            raise SettingError(f"{key} must be true or false, not {value!r}")
+        if value and start.data.task != "node":
+            raise SettingError(f"{key} is for node classification, and {start.data.name} is a set of graphs")
+    return Run(
+        variant="",
+        seed=start.seed,
+        source=start.source,
+        protocol=None if start.source.saved else protocol_name(start.data, values.get("protocol")),
+        attack=method("attack"),
+        defense=method("defense"),
+        model=model.name,
+        settings=training | {key: True for key, value in evaluation.items() if value},
+        training=resolve_settings(model.name, start.data, **training),
+        device=str(resolve_device(str(values.get("device", "cpu")))),
+        probe=probe,
+    )
+
+
+def _variant(run: Run) -> str:
+    probe = run.probe and [run.probe.title, run.probe.measure.__name__]
+    return digest([run.described(), run.source.key, probe, versions()["gbd"]])[:20]

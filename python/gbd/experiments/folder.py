@@ -1,0 +1,162 @@
+"""A study's folder. Every file is written atomically, so a reader never sees a part of one.
+
+records/ID.json    one finished run         index.json    how the runs form tables, and which are out of date
+failures/ID.json   why a run failed         shared/       models and attacks that several runs need
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from gbd.archive import atomic_write, load_state, save_state
+from gbd.errors import DataError
+from gbd.memo import State
+
+FORMAT = 1
+_RUN_FILE = re.compile(r"([0-9a-f]+)-([0-9]+)\.json")
+Record = dict[str, Any]
+Outcome = dict[str, Any]
+"""What a run leaves: a "record" with its "example", the "series" of a probe, or a "failure"."""
+
+
+class Folder:
+    """The stored results of one or more studies."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+
+    def records(self) -> list[Record]:
+        """The records that are up to date, in the order of their studies."""
+        return [outcome["record"] for _, outcome in self.outcomes() if "record" in outcome]
+
+    def failures(self) -> list[dict[str, str]]:
+        """The run, the cause and the traceback of each failure that no later attempt has mended."""
+        return [
+            outcome["failure"]
+            for run_id, outcome in self.outcomes("failures")
+            if not self._file("records", run_id).exists()
+        ]
+
+    def cpu_seconds(self) -> float:
+        """The processor time of the finished runs. A shared result counts in the run that computed it."""
+        return sum(outcome["cpu_seconds"] for _, outcome in self.outcomes())
+
+    def outdated(self) -> int:
+        """How many records are left out because their data, a user's code or gbd has changed since."""
+        return len(self._run_ids("records", current=False))
+
+    def outcomes(self, kind: str = "records") -> Iterator[tuple[str, Outcome]]:
+        return ((run_id, _read(self._file(kind, run_id))) for run_id in self._run_ids(kind, current=True))
+
+    def finished(self, run_id: str) -> Outcome | None:
+        try:
+            return _read(self._file("records", run_id))
+        except (FileNotFoundError, _DamagedError):
+            return None
+
+    def keep(self, run_id: str, outcome: Outcome) -> None:
+        if "failure" in outcome:
+            _write(self._file("failures", run_id), outcome)
+        else:
+            _write(self._file("records", run_id), outcome)
+            self._file("failures", run_id).unlink(missing_ok=True)
+
+    def index(self) -> dict[str, Any]:
+        try:
+            return _read(self.path / "index.json")
+        except FileNotFoundError:
+            return {"variants": {}, "latest": {}, "sections": {}}
+
+    def announce(
+        self, variants: Mapping[str, dict[str, str]], sections: Mapping[str, dict[str, Any]]
+    ) -> None:
+        """Enter a plan: each variant with its ingredients, which from now on are the latest."""
+        latest: dict[str, set[str]] = {}
+        for ingredients in variants.values():
+            for name, state in ingredients.items():
+                latest.setdefault(name, set()).add(state)
+        (self.path / "records").mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path / "index.lock"):
+            index = self.index()
+            index["variants"] |= variants
+            index["latest"] |= {name: sorted(states) for name, states in latest.items()}
+            for name, section in sections.items():
+                # Presets are tables of their own; all else that is run here joins one unnamed table.
+                earlier = {} if name else index["sections"].get(name, {}).get("cells", {})
+                index["sections"][name] = {**section, "cells": earlier | section["cells"]}
+            _write(self.path / "index.json", index)
+
+    def store(self, group: str) -> "DiskStore":
+        return DiskStore(self.path / "shared" / group)
+
+    def _run_ids(self, kind: str, current: bool) -> list[str]:
+        if not (self.path / "records").is_dir():
+            raise DataError(f"{self.path} holds no study; give the folder that a sweep's --out named")
+        index = self.index()
+        rank = {variant: place for place, variant in enumerate(index["variants"])}
+
+        def is_current(variant: str) -> bool:
+            return all(
+                state in index["latest"][name] for name, state in index["variants"].get(variant, {}).items()
+            )
+
+        names = filter(None, map(_RUN_FILE.fullmatch, (file.name for file in (self.path / kind).glob("*"))))
+        runs = sorted((rank.get(name[1], len(rank)), name[1], int(name[2])) for name in names)
+        return [f"{variant}-{seed}" for _, variant, seed in runs if is_current(variant) == current]
+
+    def _file(self, kind: str, run_id: str) -> Path:
+        return self.path / kind / f"{run_id}.json"
+
+
+class DiskStore:
+    """Shared results, one file each. The system frees the lock of a process that dies while computing."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def fetch(self, name: str, compute: Callable[[], State]) -> State:
+        if (state := self._load(name)) is not None:
+            return state
+        self.path.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path / f"{name}.lock"):
+            if (state := self._load(name)) is None:
+                state = compute()
+                save_state(self.file(name), state, "shared")
+        return state
+
+    def file(self, name: str) -> Path:
+        return self.path / f"{name}.gbd"
+
+    def files(self) -> list[Path]:
+        return [file for file in self.path.glob("[!.]*.gbd") if self._load(file.stem) is not None]
+
+    def _load(self, name: str) -> State | None:
+        try:
+            return load_state(self.file(name), "shared") if self.file(name).exists() else None
+        except DataError:  # damaged, so computed again
+            return None
+
+
+class _DamagedError(DataError):
+    pass
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes())
+        found = content.pop("format")
+    except (ValueError, KeyError, AttributeError, TypeError):
+        raise _DamagedError(f"{path} is damaged; delete it and run its study again") from None
+    if found != FORMAT:
+        raise DataError(f"{path} has format {found}, and this version of gbd reads format {FORMAT}")
+    return content
+
+
+def _write(path: Path, content: Mapping[str, Any]) -> None:
+    with atomic_write(path) as scratch:
+        scratch.write_text(json.dumps({"format": FORMAT, **content}))

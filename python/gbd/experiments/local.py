@@ -1,0 +1,136 @@
+"""Carry out runs in processes on this machine.
+
+Each worker has a pipe of its own, so a worker that dies costs only the run that it held. The standard
+library's pools fail every run, or hang, when one dies.
+"""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import torch
+
+from gbd.experiments.folder import Outcome
+from gbd.experiments.run import Bench, Run, failure
+
+_ATTEMPTS = 2
+
+
+def run_here(runs: Sequence[Run], bench: Bench) -> Iterator[tuple[Run, Outcome]]:
+    return ((run, bench.perform(run)) for run in runs)
+
+
+def run_in_processes(
+    runs: Sequence[Run], bench: Bench, workers: int, threads: int
+) -> Iterator[tuple[Run, Outcome]]:
+    """Yield each run as it ends."""
+    # A fork starts at once and shares the loaded data, but neither CUDA nor an OpenMP team survives it.
+    forking = sys.platform == "linux" and threads == 1 and not torch.cuda.is_available()
+    context = multiprocessing.get_context("fork" if forking else "spawn")
+    backlog = _Backlog(runs)
+    deaths: Counter[int] = Counter()
+    busy: dict[Any, _Worker] = {}
+
+    def employ(worker: _Worker | None, place: int | None) -> None:
+        if place is not None:
+            worker = worker or _Worker(context, runs, bench)
+            busy[worker.pipe] = worker
+            worker.assign(place)
+        elif worker:
+            worker.stop()
+
+    try:
+        for _ in range(workers):
+            employ(None, backlog.take(after=None))
+        while busy:
+            for pipe in wait(busy):
+                place, outcome = busy[pipe].place, busy[pipe].collect()
+                worker = busy.pop(pipe)
+                if outcome is not None:
+                    employ(worker, backlog.take(after=place))
+                    yield runs[place], outcome
+                    continue
+                deaths[place] += 1
+                if deaths[place] < _ATTEMPTS:
+                    employ(None, place)
+                else:
+                    employ(None, backlog.take(after=place))
+                    yield runs[place], failure(runs[place], worker.cause_of_death())
+    finally:
+        for worker in busy.values():
+            worker.stop()
+
+
+class _Backlog:
+    """Keeps a worker on one group of runs while it can, so that none waits for another's shared result."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._group_of = [run.group for run in runs]
+        self._groups: dict[str, deque[int]] = {}
+        for place, group in enumerate(self._group_of):
+            self._groups.setdefault(group, deque()).append(place)
+        self._untouched = deque(self._groups)
+
+    def take(self, after: int | None) -> int | None:
+        if after is not None and (own := self._groups[self._group_of[after]]):
+            return own.popleft()
+        if self._untouched:
+            return self._groups[self._untouched.popleft()].popleft()
+        longest = max(self._groups.values(), key=len)
+        return longest.pop() if longest else None
+
+
+class _Worker:
+    def __init__(self, context: Any, runs: Sequence[Run], bench: Bench) -> None:
+        self.pipe, far_end = context.Pipe()
+        self.place = -1
+        self._process = context.Process(target=_serve, args=(far_end, runs, bench))
+        self._process.start()
+        far_end.close()
+
+    def assign(self, place: int) -> None:
+        self.place = place
+        with suppress(ConnectionError):  # a death shows when the result is collected
+            self.pipe.send(place)
+
+    def collect(self) -> Outcome | None:
+        """The outcome of its run, or None if it died."""
+        try:
+            return self.pipe.recv()
+        except (EOFError, OSError):
+            self._process.join(timeout=5)
+            self.stop()
+            return None
+
+    def cause_of_death(self) -> str:
+        status = self._process.exitcode
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return f"its worker process died {_ATTEMPTS} times ({how}); if memory ran out, use fewer workers"
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+
+
+def _serve(pipe: Connection, runs: Sequence[Run], bench: Bench) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops its workers
+    sys.stdout = sys.stderr  # what a user's class prints stays out of the results
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            pipe.send(bench.perform(runs[pipe.recv()]))
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

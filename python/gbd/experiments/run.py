@@ -1,0 +1,179 @@
+"""One run, and the bench that carries runs out: in this process, a local worker or a Dask worker alike."""
+
+import json
+import platform
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gbd import attacks, memo
+from gbd.attacks import Attack, Backdoor
+from gbd.defenses import Defense
+from gbd.evaluation import evaluate, prepare
+from gbd.experiments.cause import one_line
+from gbd.experiments.example import trigger_example
+from gbd.experiments.folder import Outcome
+from gbd.experiments.presets import Probe
+from gbd.experiments.sources import Source
+from gbd.provenance import code_fingerprint, is_builtin
+
+
+@dataclass(frozen=True)
+class Run:
+    """`variant` is a hash of all that the result depends on, but for the seed."""
+
+    variant: str
+    seed: int
+    source: Source
+    protocol: str | None
+    attack: Attack
+    defense: Defense | None
+    model: Any
+    settings: dict[str, Any]
+    """The training and evaluation settings as given; `training` has the defaults too."""
+    training: dict[str, Any]
+    device: str
+    probe: Probe | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.variant}-{self.seed}"
+
+    @cached_property
+    def group(self) -> str:
+        """Only runs of one group can share a result."""
+        return memo.digest([self.source.fingerprint, self.seed, self.device, versions()["gbd"]])[:16]
+
+    @cached_property
+    def backdoor_id(self) -> str:
+        fitted = [self.protocol, self.attack.key(), self.seed, self.device, versions()["gbd"]]
+        return self.source.key if self.source.saved else memo.digest([self.source.key, fitted])
+
+    def user_code(self) -> dict[str, Any]:
+        """The classes of this run that are not gbd's own, by role."""
+        code = {"attack": type(self.attack), "defense": self.defense and type(self.defense)}
+        code["model"] = None if isinstance(self.model, str) else self.model
+        return {role: each for role, each in code.items() if each and not is_builtin(each)}
+
+    def ingredients(self) -> dict[str, str]:
+        """What can change under an unchanged study, each with what it is now."""
+        own = {f"{code.__module__}:{code.__qualname__}": code for code in self.user_code().values()}
+        fingerprints = {name: code_fingerprint(code) for name, code in own.items()}
+        return {"gbd": versions()["gbd"], self.source.place: self.source.key, **fingerprints}
+
+    def described(self) -> dict[str, Any]:
+        """Its settings, under the keys that its record will have."""
+        methods = {"attack": self.attack, **({"defense": self.defense} if self.defense else {})}
+        settings = {role: method.settings() for role, method in methods.items()} | {"train": self.training}
+        return {
+            "dataset": self.source.name,
+            "model": model_label(self.model),
+            "attack": self.attack.label(),
+            "defense": self.defense and self.defense.label(),
+            "seed": self.seed,
+            "protocol": self.protocol,
+            "device": self.device,
+            **{f"{role}.{name}": value for role, each in settings.items() for name, value in each.items()},
+            **{f"{role}_caveat": each.caveat for role, each in methods.items() if each.caveat},
+            **{key: True for key in self.settings if key not in self.training},
+            "data.fingerprint": self.source.fingerprint,
+            **({"backdoor.fingerprint": self.source.key} if self.source.saved else {}),
+            **{f"{role}.code": code_fingerprint(code) for role, code in self.user_code().items()},
+            **({"probe": self.probe.title} if self.probe else {}),
+        }
+
+    def __str__(self) -> str:
+        defense = self.defense.label() if self.defense else "no defense"
+        parts = [self.source.name, self.attack.label(), defense, model_label(self.model)]
+        return f"{', '.join(parts)}, seed {self.seed}"
+
+
+class Bench:
+    """Carries out runs one at a time, and keeps the last attack for the runs that follow."""
+
+    def __init__(
+        self, source: Callable[[Source], Any], store: Callable[[str], memo.Store], threads: int
+    ) -> None:
+        self._source = source
+        self._store = store
+        self._threads = threads
+        self._last: tuple[str, Backdoor] | None = None
+
+    def perform(self, run: Run) -> Outcome:
+        start = time.process_time()
+        try:
+            with self._conditions(run):
+                result = _measure(run, self._backdoor(run))
+            # One form for stored and for fresh results: lists for tuples, None for NaN.
+            result = json.loads(json.dumps(result), parse_constant=lambda _: None)
+        except (Exception, SystemExit) as error:
+            return failure(run, one_line(error), traceback.format_exc())
+        return {**result, "cpu_seconds": round(time.process_time() - start, 3)}
+
+    def backdoor(self, run: Run) -> Backdoor:
+        with self._conditions(run):
+            return self._backdoor(run)
+
+    def _backdoor(self, run: Run) -> Backdoor:
+        if self._last is None or self._last[0] != run.backdoor_id:
+            self._last = None  # frees its memory first
+            self._last = run.backdoor_id, self._fit(run)
+        return self._last[1]
+
+    def _fit(self, run: Run) -> Backdoor:
+        source = self._source(run.source)
+        if isinstance(source, Path):
+            return attacks.load(source)
+        data, split = prepare(source, run.seed, run.protocol)
+        return run.attack.fit(data.to(run.device), split.to(run.device), run.seed)
+
+    @contextmanager
+    def _conditions(self, run: Run) -> Iterator[None]:
+        # The thread count can change a sum's last bits, so it does not follow the number of workers.
+        before = torch.get_num_threads()
+        torch.set_num_threads(self._threads)
+        try:
+            with memo.using(self._store(run.group)):
+                yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def failure(run: Run, cause: str, trace: str = "") -> Outcome:
+    return {"failure": {"run": str(run), "cause": cause, "traceback": trace}}
+
+
+def model_label(model: Any) -> str:
+    return model if isinstance(model, str) else getattr(model, "__name__", type(model).__name__)
+
+
+@cache
+def versions() -> dict[str, str]:
+    packages = {"gbd": "graph-backdoor", "torch": "torch", "pyg": "torch-geometric", "numpy": "numpy"}
+    return {name: version(package) for name, package in packages.items()} | {
+        "python": platform.python_version()
+    }
+
+
+def _measure(run: Run, backdoor: Backdoor) -> dict[str, Any]:
+    if run.probe:
+        series = run.probe.measure(backdoor)
+        return {"series": {name: [_listed(x), _listed(y)] for name, (x, y) in series.items()}}
+    record = {
+        **run.described(),
+        **evaluate(backdoor, run.model, run.defense, run.seed, device=run.device, **run.settings),
+        **{f"version.{name}": number for name, number in versions().items()},
+    }
+    return {"record": record, "example": trigger_example(backdoor)}
+
+
+def _listed(values: Any) -> list[Any]:
+    return values.tolist() if hasattr(values, "tolist") else list(values)

@@ -1,0 +1,106 @@
+"""Read a study, and expand its lists into cells: one combination of choices each."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from gbd.errors import SettingError
+
+MAX_RUNS = 100_000
+_PATH_KEYS = ("out", "save_attacks")
+_INPUT_KEYS = ("dataset", "backdoor")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A method or model as a study names it, with the settings of its inline table."""
+
+    name: Any
+    settings: dict[str, Any]
+    label: str | None = None
+
+
+def read_study(path: str | PathLike[str]) -> dict[str, Any]:
+    """The keys of a TOML file. Paths in it are relative to the file."""
+    path = Path(path)
+    try:
+        config = normalized(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError:
+        raise SettingError(f"{path} is not UTF-8 text; save it as UTF-8, as TOML requires") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingError(f"{path} is not valid TOML: {error}") from None
+
+    def beside(value: Any, must_exist: bool) -> Any:
+        if not isinstance(value, str):
+            return value
+        located = path.parent / Path(value).expanduser()
+        return value if must_exist and not located.exists() else str(located)
+
+    for key in config.keys() & _PATH_KEYS:
+        config[key] = beside(config[key], must_exist=False)
+    for key in config.keys() & _INPUT_KEYS:
+        config[key] = [beside(value, must_exist=True) for value in axis(key, config[key])]
+    return config
+
+
+def normalized(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The same keys, with `batch-size` spelt `batch_size`."""
+    spelt = {str(key).replace("-", "_"): value for key, value in config.items()}
+    if len(spelt) < len(config):
+        raise SettingError("a key is given twice, once with - and once with _")
+    return spelt
+
+
+def axis(key: str, value: Any) -> list[Any]:
+    values = list(value) if isinstance(value, list | tuple | range) else [value]
+    if not values:
+        raise SettingError(f"{key} is an empty list, so there is nothing to run")
+    return values
+
+
+def combinations(config: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    axes = [axis(key, value) for key, value in config.items()]
+    check_size(math.prod(map(len, axes)))
+    return (dict(zip(config, values, strict=True)) for values in itertools.product(*axes))
+
+
+def choices(key: str, value: Any) -> list[Choice]:
+    """Each method of an axis. Lists inside an inline table are axes of that method alone."""
+    found = []
+    for item in axis(key, value):
+        if not isinstance(item, Mapping):
+            found.append(Choice(item, {}))
+            continue
+        if "name" not in item:
+            raise SettingError(f'a table under {key} needs a name, as in {{ name = "...", ... }}')
+        for settings in combinations(normalized(item)):
+            name, label = settings.pop("name"), settings.pop("label", None)
+            found.append(Choice(name, settings, None if label is None else str(label)))
+    return found
+
+
+def parse_seeds(value: Any) -> list[int]:
+    """The distinct seeds in a number, a text such as "1,4,30-39", or a list of those."""
+    seeds: list[int] = []
+    for item in axis("seeds", value):
+        for part in str(item).split(","):
+            match = re.fullmatch(r"\s*([0-9]{1,10})\s*(?:[-–]\s*([0-9]{1,10})\s*)?", part)
+            span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+            if not span or span[-1] >= 2**32:
+                raise SettingError(
+                    f"seeds must be whole numbers from 0 to 2^32 - 1, such as 7, 30-39 or 1,4,9, not {item!r}"
+                )
+            check_size(len(seeds) + len(span))
+            seeds.extend(span)
+    return list(dict.fromkeys(seeds))
+
+
+def check_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise SettingError(f"the study has {runs:,} runs or more, and the limit is {MAX_RUNS:,}; split it")

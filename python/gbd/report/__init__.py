@@ -1,0 +1,7 @@
+"""Tables, plots and pages, made from a study's records."""
+
+from gbd.report.estimates import Estimate
+from gbd.report.report import Report
+from gbd.report.summary import Row, Table
+
+__all__ = ["Estimate", "Report", "Row", "Table"]

@@ -1,0 +1,36 @@
+"""Means over seeds, with Student's t interval and test."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from scipy.special import stdtr, stdtrit
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, the sample's standard deviation, and a 95% interval. One value gives only the mean."""
+
+    count: int
+    mean: float
+    sd: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def p(self) -> float | None:
+        """The two-sided p value against a mean of 0. Values that never vary give the t test nothing."""
+        if not self.sd or self.sd < 1e-12:
+            return None
+        return float(2 * stdtr(self.count - 1, -abs(self.mean) * math.sqrt(self.count) / self.sd))
+
+
+def estimate(values: Iterable[float | None]) -> Estimate | None:
+    """Of the values that are not None, if there are any."""
+    known = [float(value) for value in values if value is not None]
+    if len(known) < 2:
+        return Estimate(1, known[0]) if known else None
+    mean, sd = statistics.fmean(known), statistics.stdev(known)
+    margin = float(stdtrit(len(known) - 1, 0.975)) * sd / math.sqrt(len(known))
+    return Estimate(len(known), mean, sd, mean - margin, mean + margin)

@@ -1,0 +1,80 @@
+"""What all plots share: a grid of panels, a legend below them, and a style in which names stay text."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct to colour-blind readers, then three more.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933")
+MARKERS = "os^DvPX*"
+MOST_PANELS = 24
+
+_STYLE = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "savefig.dpi": 150,
+    "svg.hashsalt": "gbd",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+}
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    caption: str
+    draw: Callable[[], Figure]
+
+    def render(self, *formats: str) -> dict[str, bytes]:
+        """The plot's file in each format."""
+        files = {}
+        with _style():
+            figure = self.draw()
+            for each in dict.fromkeys(formats):
+                stream = io.BytesIO()
+                undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(each)
+                figure.savefig(stream, format=each, metadata=undated)
+                figure.set_layout_engine("none")  # laid out once, which is most of the time
+                files[each] = stream.getvalue()
+        return files
+
+
+def panels(count: int, columns: int, width: float = 3.6, height: float = 2.7) -> tuple[Figure, list[Any]]:
+    """A figure of `count` panels, each of that size in inches. It leaves pyplot's state alone."""
+    columns = min(count, columns)
+    rows = math.ceil(count / columns)
+    figure = Figure(figsize=(max(width * columns, 5.0), height * rows + 0.5), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def legend(figure: Figure, handles: Mapping[str, Any]) -> None:
+    longest = max(map(len, handles), default=1)
+    columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * longest)))
+    figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(handles) / columns) - 1))
+    figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+
+
+def colour(place: int) -> str:
+    return COLOURS[place % len(COLOURS)]
+
+
+def marker(place: int) -> str:
+    return MARKERS[place % len(MARKERS)]
+
+
+@contextmanager
+def _style() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables still show such a name
+        yield

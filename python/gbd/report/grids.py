@@ -1,0 +1,151 @@
+"""What the tables say, as text in percent. The terminal, LaTeX and HTML differ only in how they set it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gbd.experiments.folder import Record
+from gbd.memo import digest
+from gbd.report.estimates import Estimate
+from gbd.report.summary import NAMES, Row, Table, as_text, settings_of
+
+METRICS = {
+    "asr": "ASR",
+    "asr_clean_model": "clean-model ASR",
+    "untriggered_rate": "untriggered",
+    "clean_accuracy": "accuracy",
+    "cad": "CAD",
+    "clean_model_accuracy": "clean-model accuracy",
+    "clean_model_accuracy_defended": "defended clean-model accuracy",
+    "asr_all": "ASR, all classes",
+    "precision": "precision",
+    "recall": "recall",
+    "auroc": "AUROC",
+}
+_ALWAYS = ("asr", "asr_clean_model", "untriggered_rate", "clean_accuracy", "cad")
+_DETECTOR = ("precision", "recall", "auroc")
+_MISSING = "-"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first `labels` columns say what a line is, and the others hold its figures."""
+
+    caption: str
+    header: list[str]
+    lines: list[list[str]]
+    labels: int
+    notes: list[str] = field(default_factory=list)
+
+
+def results_grid(table: Table, detector: bool = True) -> Grid:
+    published = {metric: None for row in table.rows for metric in row.published}
+    detected = [each for each in _DETECTOR if detector and any(row.estimate(each) for row in table.rows)]
+    repeated = any(len(row.records) > 1 for row in table.rows)
+    figures = {"seeds": [str(len(row.records)) for row in table.rows]}
+    for metric in dict.fromkeys([*_ALWAYS, *published, *detected]):
+        heading = METRICS.get(metric, metric.replace("_", " "))
+        estimates = [row.estimate(metric) for row in table.rows]
+        figures[heading] = [_with_spread(each.mean, each.sd) if each else _MISSING for each in estimates]
+        if metric == "asr" and repeated:
+            figures["95% interval"] = [_interval(each) for each in estimates]
+        if metric in published:
+            figures[f"paper's {heading}"] = [_published(row, metric) for row in table.rows]
+
+    notes = ["Percent: mean ± standard deviation over seeds." if repeated else "Percent."]
+    if any(row.estimate("edges_added") for row in table.rows):
+        figures["edges"] = [_edges(row) for row in table.rows]
+        notes.append("Edges: the mean number added to and removed from a poisoned graph.")
+    if sources := {source: None for row in table.rows for _, _, source in row.published.values()}:
+        notes.append(f"Published figures: {'; '.join(sources)}.")
+    collapsed = [any(record.get("constant_predictor") for record in row.records) for row in table.rows]
+    if any(collapsed):
+        figures["ASR"] = [
+            f"†{text}" if mark else text for text, mark in zip(figures["ASR"], collapsed, strict=True)
+        ]
+        notes.append("† For at least one seed, the victim predicts one class for every input.")
+    lines = [
+        [*labels(row, table.columns), *line] for row, *line in zip(table.rows, *figures.values(), strict=True)
+    ]
+    return Grid(
+        caption(table), [*map(table.heading, table.columns), *figures], lines, len(table.columns), notes
+    )
+
+
+def differences_grid(table: Table) -> Grid:
+    lines = []
+    for pair in table.comparisons():
+        asr, accuracy = (pair.row.minus(pair.baseline, metric) for metric in ("asr", "clean_accuracy"))
+        if asr:
+            sides = zip(labels(pair.row, table.axes), labels(pair.baseline, table.axes), strict=True)
+            names = [
+                f"{one} vs {other}" if one and other and one != other else one or other
+                for one, other in sides
+            ]
+            lines.append([*names, str(asr.count), *_difference(asr), *_difference(accuracy)])
+    header = [*map(table.heading, table.axes), "seeds"]
+    header += [text for heading in ("ASR", "accuracy") for text in (heading, "95% interval", "p")]
+    note = "Points, the first less the second. Paired t test, not corrected for the number of comparisons."
+    return Grid("Differences, paired by seed", header, lines, len(table.axes), [note])
+
+
+def work_grid(work: Sequence[Record]) -> Grid:
+    """The runs of a dry run, a line for each combination of settings."""
+    rows: dict[str, Row] = {}
+    for run in work:
+        settings = settings_of(run, {}) | ({"probe.plot": run["probe"]} if "probe" in run else {})
+        rows.setdefault(digest(settings), Row(settings)).records.append(run)
+    table = Table("", "", list(rows.values()))
+    lines = []
+    for row in table.rows:
+        seeds = ",".join(str(run["seed"]) for run in row.records)
+        lines.append(
+            [*labels(row, table.columns), seeds, str(sum(not run["finished"] for run in row.records))]
+        )
+    left = sum(not run["finished"] for run in work)
+    header = [*map(table.heading, table.columns), "seeds", "to run"]
+    return Grid(
+        caption(table), header, lines, len(header) - 1, [f"{len(work)} runs, of which {left} are left."]
+    )
+
+
+def caption(table: Table) -> str:
+    names = [f"{key} {table.common[key]}" for key in NAMES if key in table.common]
+    return ": ".join(filter(None, [as_text(table.title), ", ".join(names)]))
+
+
+def labels(row: Row, keys: list[str]) -> list[str]:
+    """A row's settings, with hashes cut short."""
+    hashes = (".code", ".fingerprint")
+    return [
+        text[:8] if key.endswith(hashes) else text for key, text in zip(keys, row.values(keys), strict=True)
+    ]
+
+
+def _percent(fraction: float, sign: str = "") -> str:
+    return f"{100 * fraction:{sign}z.1f}"
+
+
+def _with_spread(mean: float, spread: float | None) -> str:
+    return _percent(mean) if spread is None else f"{_percent(mean)} ± {_percent(spread)}"
+
+
+def _interval(estimate: Estimate | None) -> str:
+    if estimate is None or estimate.low is None or estimate.high is None:
+        return _MISSING
+    return f"[{_percent(estimate.low)}, {_percent(estimate.high)}]"
+
+
+def _edges(row: Row) -> str:
+    added, removed = row.estimate("edges_added"), row.estimate("edges_removed")
+    return f"+{added.mean:.1f} -{removed.mean:.1f}" if added and removed else _MISSING
+
+
+def _published(row: Row, metric: str) -> str:
+    return _with_spread(*row.published[metric][:2]) if metric in row.published else _MISSING
+
+
+def _difference(estimate: Estimate | None) -> list[str]:
+    if estimate is None:
+        return [_MISSING] * 3
+    p = _MISSING if estimate.p is None else "<0.001" if estimate.p < 0.001 else f"{estimate.p:.3f}"
+    return [_percent(estimate.mean, "+"), _interval(estimate), p]

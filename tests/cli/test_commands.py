@@ -1,0 +1,143 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gbd
+from gbd.cli import main
+from tests.experiments.studies import write_study
+
+RUN = "run --dataset tiny.npz --attack ld --select random --epochs 2 --workers 1"
+
+
+@pytest.fixture
+def gbd_says(capsys):
+    def call(line, status=0):
+        assert main(line.split()) == status
+        return capsys.readouterr()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "expected"),
+    [
+        ("--help", 0, "reproduce"),
+        ("run --help", 0, "--select"),
+        ("reproduce", 0, "long-distance"),
+        ("run --dataset NCI1 --selct confidence", 2, "unknown option --selct; did you mean '--select'?"),
+        ("run --attack ugab", 2, "did you mean 'ugba'?"),
+        ("reproduce long-distnce", 2, "did you mean 'long-distance'?"),
+    ],
+)
+def test_help_and_slips_are_answered_without_torch(line, status, expected):
+    program = "import sys; sys.modules['torch'] = None; from gbd.cli import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-c", program, *line.split()], capture_output=True, text=True)
+    assert done.returncode == status
+    assert expected in (done.stderr if status else done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("rnu", "did you mean 'run'"),
+        ("run --attack ld", "dataset is missing"),
+        ("run --dataset", "expected one argument"),
+        ("info tiny.npz extra", "unexpected argument 'extra'"),
+        ("info absent.npz", "absent.npz"),
+        ("sweep absent.toml", "absent.toml: No such file"),
+        ("report absent", "absent holds no study"),
+        ("export tiny.npz out", "tiny.npz"),
+        (f"{RUN} --rate 1.5", "rate should be less than"),
+        (f"{RUN} --seeds 9-3", "seeds must be"),
+        (f"{RUN} --device tpu", "device must be"),
+        (f"{RUN} --out tiny.npz", "tiny.npz"),
+    ],
+)
+def test_an_error_is_one_line_and_status_2(study, gbd_says, line, expected):
+    out, err = gbd_says(line, status=2)
+    assert (out, err.count("\n")) == ("", 1)
+    assert err.startswith("gbd: error: ")
+    assert expected in err
+
+
+def test_info(study, gbd_says):
+    data, facts = gbd.load("tiny.npz"), json.loads(gbd_says("info tiny.npz --json").out)
+    counts = [facts[key] for key in ("graphs", "nodes", "edges", "features", "classes")]
+    assert counts == [80, data.num_nodes, data.num_edges, data.num_features, 2]
+    assert ["graphs", "80"] in [line.split() for line in gbd_says("info tiny.npz").out.splitlines()]
+
+
+def test_run_gives_a_record_for_each_seed_and_leaves_nothing_behind(study, gbd_says):
+    out, err = gbd_says(f"{RUN} --seeds 30-31 --target 0 --rate 0.05 --k 3,4 --replace false --json")
+    records = json.loads(out)
+    assert [(each["attack.k"], each["seed"]) for each in records] == [(3, 30), (3, 31), (4, 30), (4, 31)]
+    for record in records:
+        assert [record[f"attack.{key}"] for key in ("target", "rate", "replace")] == [0, 0.05, False]
+        assert all(0 <= record[key] <= 1 for key in ("asr", "asr_clean_model", "untriggered_rate"))
+        assert record["cad"] == record["clean_model_accuracy"] - record["clean_accuracy"]
+    assert err == ""
+    assert [file.name for file in Path().iterdir()] == ["tiny.npz"]
+
+
+def test_a_terminal_gets_progress_with_the_time_left(study, monkeypatch):
+    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+    monkeypatch.setattr(sys, "stderr", terminal)
+    monkeypatch.setenv("TERM", "xterm")
+    assert main(f"{RUN} --seeds 0-1".split()) == 0
+    assert "2/2" in terminal.getvalue()
+    assert "left" in terminal.getvalue()
+
+
+def test_a_users_class_takes_its_own_options_and_its_failure_sets_the_status(study, own, gbd_says):
+    own.cause("raise")
+    out, err = gbd_says(
+        f"{RUN} --defense {own.module}:Trouble --log notes --at 2 --seeds 0-2 --json", status=2
+    )
+    assert [(record["seed"], record["defense.at"]) for record in json.loads(out)] == [(0, 2), (1, 2)]
+    assert "1 run failed:" in err
+    assert "seed 2: RuntimeError: no luck at all" in err
+    assert "Traceback" not in err
+
+
+def test_a_dry_run_then_a_sweep_then_its_report(study, gbd_says):
+    file = write_study(study | {"attack": ["random", "ld"], "workers": 1})
+    assert "4 runs, of which 4 are left" in gbd_says(f"sweep {file} --dry-run").out
+    assert not Path("results").exists()
+    gbd_says(f"sweep {file} --seeds 0")
+    assert "4 runs, of which 2 are left" in gbd_says(f"sweep {file} --dry-run").out
+    records = json.loads(gbd_says(f"sweep {file} --json").out)
+    assert json.loads(gbd_says("report results/study --json").out) == records
+    table = gbd_says("report results/study").out
+    assert all(words in table for words in ("clean-model ASR", "untriggered", "edges", "ld vs random"))
+    written = {file.name for file in Path("results/study/report").rglob("*.*")}
+    assert written >= {"summary.csv", "tables.tex", "report.html", "asr.pdf"}
+
+
+def test_an_attack_is_saved_defended_and_exported(study, gbd_says):
+    gbd_says(f"{RUN} --save-attacks saved")
+    (file,) = Path("saved").iterdir()
+    (record,) = json.loads(gbd_says(f"run --backdoor {file} --defense subsample --epochs 2 --json").out)
+    assert (record["attack"], record["defense"]) == ("ld", "subsample")
+    assert "poisoned.npz" in gbd_says(f"export {file} exported").out
+
+
+def test_reproduce_takes_other_data_and_writes_a_report(study, gbd_says):
+    gbd_says("reproduce ld-figure-1 --quick --dataset tiny.npz --epochs 1 --k 3,6 --workers 1 --out out")
+    assert [record["seed"] for record in gbd.experiments.Folder("out").records()] == [30, 31] * 2
+    assert "Figure 1" in Path("out/report/report.html").read_text(encoding="utf-8")
+
+
+def test_the_demo_runs_both_studies_and_says_that_its_data_is_synthetic(gbd_says):
+    out, err = gbd_says("demo --json")
+    assert "synthetic" in err
+
+    def mean_asr(**wanted):
+        rates = [record["asr"] for record in json.loads(out) if wanted.items() <= record.items()]
+        return sum(rates) / len(rates)
+
+    assert mean_asr(attack="ld") > 0.5
+    assert mean_asr(dataset="synthetic-citations", defense=None) > mean_asr(defense="mad") + 0.5

@@ -1,0 +1,1 @@
+from tests.experiments.studies import own, study  # noqa: F401

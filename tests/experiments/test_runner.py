@@ -1,0 +1,194 @@
+import errno
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import gbd
+from gbd.data import synthetic
+from gbd.experiments import Folder, Sweep, export, sweep
+from gbd.experiments.presets import Preset, Probe, Published
+from gbd.report import Report
+from gbd.training import loop
+
+
+@pytest.fixture
+def trainings(monkeypatch):
+    calls, real = [], loop.run
+    monkeypatch.setattr(loop, "run", lambda *arguments: calls.append(1) or real(*arguments))
+    return calls
+
+
+def test_a_record_is_what_the_library_gives_by_hand(study):
+    record = sweep(study, workers=1).records[1]
+    data, split = gbd.evaluation.prepare(gbd.load("tiny.npz"), seed=1)
+    backdoor = gbd.registry.find("attack", "random")(select="random").fit(data, split, seed=1)
+    assert gbd.evaluate(backdoor, "gcn", seed=1, epochs=2).items() <= record.items()
+    assert record["data.fingerprint"] == gbd.load("tiny.npz").fingerprint
+    assert record["version.torch"].partition("+")[0] == torch.__version__.partition("+")[0]
+
+
+def test_records_do_not_depend_on_the_workers(study):
+    study |= {"attack": ["random", "ld"], "select": "confidence", "surrogate_epochs": 2, "seeds": "0-2"}
+    alone, together = sweep(study, "one", workers=1), sweep(study, "two", workers=2)
+    assert len(alone.records) == 6
+    assert alone.records == together.records == Folder("one").records() == Folder("two").records()
+
+
+def test_nothing_is_trained_twice(study, trainings):
+    study |= {"attack": ["random", "ld"], "select": "confidence", "surrogate_epochs": 2, "seeds": 0}
+    sweep(study | {"defense": ["none", "subsample"]}, "out", workers=1)
+    assert len(trainings) == 4  # the surrogate, the clean model and two victims
+    assert sweep(study, "out", workers=1).reused == 2
+    sweep(study | {"attack": "degree"}, "out", workers=1)
+    assert len(trainings) == 5
+
+
+def test_workers_share_one_attack_and_run_the_users_classes(study, own):
+    models = ["gcn", "gin", f"{own.module}:Net"]
+    config = {"dataset": "tiny.npz", "attack": own.attack, "model": models, "epochs": 2}
+    results = sweep(config, workers=2)
+    assert [(each["attack"], each["model"]) for each in results.records] == [
+        ("Stamp", model) for model in ("gcn", "gin", "Net")
+    ]
+    assert len(own.calls("learn-0")) == 1
+
+
+def test_changed_data_replaces_its_records(study):
+    before = sweep(study | {"k": [5, 3]}, "out", workers=1).records[:2]
+    Path("tiny.npz").unlink()
+    gbd.save(synthetic.molecules(80, seed=1), "tiny.npz")
+    after = sweep(study, "out", workers=1)
+    assert (after.reused, Folder("out").outdated()) == (0, 4)
+    assert Folder("out").records() == after.records == sweep(study, workers=1).records != before
+
+
+def test_changed_settings_add_records(study):
+    sweep(study, "out", workers=1)
+    assert sweep(study | {"k": 3}, "out", workers=1).reused == 0
+    assert [record["attack.k"] for record in Folder("out").records()] == [5, 5, 3, 3]
+
+
+def test_an_edited_class_is_run_again(study, own):
+    config = {"dataset": "tiny.npz", "attack": own.attack, "epochs": 2}
+    sweep(config, "out")
+    own.file.write_text(own.file.read_text().replace("MARK = 1.0", "MARK = 22.0"))
+    del sys.modules[own.module]
+    assert sweep(config, "out").reused == 0
+    assert [record["mark"] for record in Folder("out").records()] == [22.0]
+    assert len(own.calls("learn-0")) == 2
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_failed_run_is_reported_and_tried_again_later(study, own, workers):
+    study |= {"defense": own.defense, "seeds": "0-2", "workers": workers}
+    own.cause("raise")
+    with pytest.warns(RuntimeWarning, match="1 run failed"):
+        results = sweep(study, "out")
+    assert [record["seed"] for record in results.records] == [0, 2]
+    (failure,) = results.failures
+    assert failure["cause"] == "RuntimeError: no luck at all"
+    assert failure["run"].endswith("Trouble, gcn, seed 1")
+    assert Folder("out").failures() == [failure]
+    own.cause("")
+    assert (sweep(study, "out").reused, Folder("out").failures()) == (2, [])
+
+
+def test_a_full_disk_stops_the_sweep_and_loses_nothing(study, monkeypatch):
+    real = Path.write_text
+
+    def fill_up(path, text):
+        if '"seed": 1' not in text:
+            return real(path, text)
+        real(path, text[: len(text) // 2])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_text", fill_up)
+        with pytest.raises(OSError, match="No space"):
+            sweep(study, "out", workers=1)
+    assert len(list(Path("out/records").iterdir())) == 1
+    assert sweep(study, "out", workers=1).records == sweep(study, workers=1).records
+
+
+def test_damaged_files_are_made_again(study):
+    records = sweep(study, "out", workers=1).records
+    for file in [*Path("out/records").iterdir(), *Path("out/shared").rglob("*.gbd")]:
+        file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(gbd.DataError, match="damaged"):
+        Folder("out").records()
+    assert sweep(study, "out", workers=1).records == records
+
+
+def test_a_later_format_is_refused_and_kept(study):
+    sweep(study, "out", workers=1)
+    file = next(Path("out/records").iterdir())
+    file.write_text('{"format": 2}')
+    with pytest.raises(gbd.DataError, match="format 2"):
+        sweep(study, "out", workers=1)
+    assert file.read_text() == '{"format": 2}'
+
+
+def test_saved_attacks_go_to_any_defense(study):
+    fitted = sweep(study | {"defense": "subsample"}, workers=1, save_attacks="saved").records
+    Path("tiny.npz").unlink()
+    results = sweep({"backdoor": "saved", "defense": "subsample", "epochs": 2}, workers=1)
+    metrics = ("seed", "asr", "asr_clean_model", "clean_accuracy", "attack", "attack.k", "dataset")
+    assert [[each[key] for key in metrics] for each in results.records] == [
+        [each[key] for key in metrics] for each in fitted
+    ]
+    assert [len(row.records) for row in Report(results).tables[0].rows] == [2]
+
+
+@pytest.mark.parametrize("form", ["npz", "csv", "tu"])
+def test_an_export_holds_the_poisoned_and_the_triggered_data(tmp_path, form):
+    data, split = gbd.evaluation.prepare(synthetic.molecules(80))
+    backdoor = gbd.attacks.LongDistance(select="random").fit(data, split)
+    files = {file.stem: file for file in export(backdoor, tmp_path / "out", form)}
+    expected = {"poisoned": backdoor.data, "clean": data, "triggered": backdoor.trigger(data, split.test)}
+    for name, original in expected.items():
+        assert torch.equal(gbd.load(files[name]).edge_index, original.edge_index)
+    facts = json.loads(files["attack"].read_text())
+    assert facts["poisoned"] == backdoor.truth.poisoned.tolist()
+    assert facts["split"]["test"] == split.test.tolist()
+    with pytest.raises(gbd.SettingError, match="exists"):
+        export(backdoor, tmp_path / "out", form)
+
+
+def _sizes(backdoor):
+    return {"poisoned": (["graphs"], [len(backdoor.truth.poisoned)])}
+
+
+def test_presets_share_runs_and_carry_the_papers_figures(study, trainings):
+    cell = {key: value for key, value in study.items() if key != "seeds"} | {"dataset": "synthetic-molecules"}
+    published = [
+        Published(cell | {"k": 5}, {"asr": 0.5}, "Table 1"),
+        Published({"dataset": "absent"}, {}, ""),
+    ]
+    first = Preset("first", "First", [cell | {"k": [3, 5], "seeds": "0-9"}], published)
+    probe = Probe("Sizes", cell, _sizes, "bar", "", "count")
+    second = Preset("second", "Second", [cell | {"seeds": "0-9"}], probes=[probe])
+    both = Preset("both", "Both", parts=[first, second], quick={"seeds": 0})
+
+    assert len(Sweep(both).work()) == 21
+    assert len(sweep(both, "out", quick=True, workers=1).records) == 2
+    assert len(trainings) == 3
+    tables = Report("out").tables
+    assert [row.published for row in tables[0].rows] == [{}, {"asr": [0.5, None, "Table 1"]}]
+    assert tables[1].rows[0].records == tables[0].rows[1].records
+    assert [series for _, series in tables[1].probes[0]["panels"]] == [{"poisoned": [["graphs"], [80]]}]
+
+
+def test_a_node_study_records_its_protocol_and_draws_the_trigger():
+    config = {"attack": "sba", "budget": 4, "defense": ["none", "prune"], "epochs": 2}
+    results = sweep({"dataset": synthetic.citations(200), **config}, workers=1)
+    assert [(each["protocol"], each["defense"]) for each in results.records] == [
+        ("inductive", None),
+        ("inductive", "prune"),
+    ]
+    example = next(iter(results.outcomes.values()))["example"]
+    assert example["added"] == [200, 201, 202]
+    assert [example["host"], 200] in example["after"]
+    assert [example["host"], 200] not in example["before"]

@@ -1,0 +1,119 @@
+import csv
+import re
+
+import pytest
+from scipy import stats
+
+from gbd.errors import DataError
+from gbd.report import Report
+from tests.report.studies import FORMULA, HOSTILE, write_folder, write_hostile_folder
+
+LD, RANDOM = [0.8, 0.9, 0.7, 0.85], [0.6, 0.75, 0.4, 0.7]
+
+
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder = write_hostile_folder(tmp_path_factory.mktemp("hostile"))
+    Report(folder).write(folder / "report", plots="svg")
+    return folder
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_estimates_agree_with_scipy(tmp_path):
+    (table,) = Report(write_folder(tmp_path, [({"attack": "random"}, RANDOM), ({}, LD)])).tables
+    ld, random = table.find(attack="ld"), table.find(attack="random")
+    asr, difference, paired = ld.estimate("asr"), ld.minus(random), stats.ttest_rel(LD, RANDOM)
+    assert (asr.mean, asr.sd) == pytest.approx((0.8125, stats.tstd(LD)))
+    assert (asr.low, asr.high) == pytest.approx(tuple(stats.ttest_1samp(LD, 0).confidence_interval()))
+    assert (difference.low, difference.high) == pytest.approx(tuple(paired.confidence_interval()))
+    assert difference.p == pytest.approx(paired.pvalue)
+
+
+def test_differences_pair_by_seed_not_by_position(tmp_path):
+    rows = [({"attack": "random"}, {1: 0.1, 2: 0.2, 3: 0.9}), ({}, {0: 0.9, 1: 0.2, 2: 0.5, 3: None})]
+    random, ld = Report(write_folder(tmp_path, rows)).tables[0].rows
+    assert (ld.minus(random).count, ld.minus(random).mean) == (2, pytest.approx(0.2))
+
+
+def test_rows_are_compared_when_one_setting_differs(tmp_path):
+    defenses = [{}, *({"defense": "mad", "defense.quantile": share} for share in (0.03, 0.01, 0.02))]
+    rows = [({"dataset": dataset, **defense}, LD) for dataset in "AB" for defense in defenses]
+    (table,) = Report(write_folder(tmp_path, rows)).tables
+    pairs = [(each.row, each.baseline) for each in table.comparisons()]
+    assert all(row.settings["dataset"] == baseline.settings["dataset"] for row, baseline in pairs)
+    quantiles = [tuple(side.settings.get("defense.quantile") for side in pair) for pair in pairs]
+    assert sorted(quantiles, key=str) == sorted(
+        [(0.03, None), (0.01, None), (0.02, None), (0.02, 0.01), (0.03, 0.02)] * 2, key=str
+    )
+
+
+def test_the_table_shows_what_varies_with_the_controls_and_the_paper(tmp_path):
+    rows = [({"attack.k": 3, "attack.p": 0.8}, LD), ({"attack.k": 5, "attack.p": 0.8}, [1.0])]
+    text = str(Report(write_folder(tmp_path, rows, {"asr": [0.829, 0.021, "Table 3"]})))
+    caption, header, _, first, second, *notes = (re.split(" {2,}", line) for line in text.splitlines())
+    assert caption == ["dataset D, model gcn, attack ld, defense none"]
+    assert dict(zip(header, first, strict=True)) == {
+        "k": "3",
+        "seeds": "4",
+        "ASR": "81.2 ± 8.5",
+        "95% interval": "[67.7, 94.8]",
+        "clean-model ASR": "25.0 ± 0.0",
+        "untriggered": "12.5 ± 0.0",
+        "accuracy": "71.5 ± 1.3",
+        "CAD": "-1.0 ± 0.0",
+        "paper's ASR": "82.9 ± 2.1",
+    }
+    assert second[:4] == ["5", "1", "†100.0", "-"]
+    assert ["Published figures: Table 3."] in notes
+
+
+def test_results_from_other_data_of_the_same_name_stay_apart(tmp_path):
+    rows = [({"data.fingerprint": str(k) * 32, "attack.k": k}, LD) for k in (3, 5)]
+    (table,) = Report(write_folder(tmp_path, rows)).tables
+    assert (table.columns, list(table.comparisons())) == (["attack.k", "data.fingerprint"], [])
+
+
+def test_a_caveat_stands_beside_its_method(tmp_path):
+    rows = [({"defense": "dmgnn", "defense_caveat": "approximation"}, LD)]
+    assert "dmgnn (approximation)" in str(Report(write_folder(tmp_path, rows)))
+
+
+def test_a_folder_without_a_study_is_named(tmp_path):
+    with pytest.raises(DataError, match="holds no study"):
+        Report(tmp_path)
+
+
+def test_names_stay_text_in_a_terminal(tmp_path):
+    text = str(
+        Report(write_folder(tmp_path, [({"attack": HOSTILE}, LD), ({"attack": "[red]\x1b[2J\n"}, LD)]))
+    )
+    assert HOSTILE in text
+    assert r"[red]\x1b[2J\n" in text
+
+
+def test_names_stay_text_in_csv_and_numbers_stay_numbers(hostile):
+    for name in ("records", "summary", "differences"):
+        lines = read_csv(hostile / "report" / f"{name}.csv")
+        assert {line["attack"] for line in lines} == {HOSTILE, f"'{FORMULA}"}
+    first = read_csv(hostile / "report/summary.csv")[0]
+    assert [float(first[key]) for key in ("asr", "cad", "asr_published")] == pytest.approx(
+        [0.325, -0.01, 0.829]
+    )
+
+
+def test_names_stay_text_in_latex(hostile):
+    latex = (hostile / "report/tables.tex").read_text(encoding="utf-8")
+    assert r"\textless{}b\textgreater{}\&\_\% & " in latex
+    assert r"\$a\textasciicircum{}\$" in latex
+    assert latex.isascii()
+    table = latex[latex.index(r"\toprule") : latex.index(r"\bottomrule")]
+    assert len({line.count(" & ") for line in table.splitlines() if line.endswith(r"\\")}) == 1
+
+
+def test_each_kind_of_plot_is_written_inside_the_folder(hostile):
+    names = sorted(file.name for file in (hostile / "report/plots").iterdir())
+    assert names == ["attack-k.svg", "defenses.svg", "trigger-_script_document_title_run_script_.svg"]
