@@ -3,24 +3,35 @@
 from typing import Any
 
 from gbd.attacks import Backdoor
-from gbd.data import GraphSet, NodeGraph, Split
+from gbd.data import Graphs, GraphSet, NodeGraph, Split
 from gbd.defenses import Defense
-from gbd.errors import DataError
-from gbd.evaluation.graph import evaluate_graphs, prepare_graphs
+from gbd.errors import DataError, SettingError
+from gbd.evaluation import graph, node_protocols
 from gbd.evaluation.node import evaluate_nodes
-from gbd.evaluation.node_protocols import prepare_nodes
 from gbd.method import Method
+from gbd.registry import suggestion
 
-__all__ = ["evaluate", "prepare"]
+__all__ = ["evaluate", "prepare", "protocol_name"]
+
+
+def protocol_name(data: Graphs, protocol: str | None = None) -> str:
+    """The protocol's checked name or, for None, that of the usual one for the task."""
+    if not isinstance(data, Graphs):
+        raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}")
+    known = graph.PROTOCOLS if data.task == "graph" else node_protocols.PROTOCOLS
+    if protocol is not None and protocol not in known:
+        raise SettingError(f"unknown {data.task} protocol {protocol!r}{suggestion(str(protocol), known)}")
+    if protocol == "own" and data.split is None:
+        raise SettingError(f"protocol 'own' needs data that comes with a split, and {data.name} has none")
+    return protocol or known[0]
 
 
 def prepare(data: GraphSet | NodeGraph, seed: int = 0, protocol: str | None = None) -> tuple[Any, Split]:
     """Return the data and the split of a named protocol, by default the usual one for the task."""
+    protocol = protocol_name(data, protocol)
     if isinstance(data, GraphSet):
-        return prepare_graphs(data, seed, protocol)
-    if isinstance(data, NodeGraph):
-        return prepare_nodes(data, seed, protocol)
-    raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}")
+        return graph.prepare_graphs(data, seed, protocol)
+    return node_protocols.prepare_nodes(data, seed, protocol)
 
 
 def evaluate(
@@ -45,7 +56,7 @@ def evaluate(
     if not len(backdoor.clean_split.test):
         raise DataError("split.test is empty, so there is nothing to measure the attack on")
     if backdoor.data.task == "graph":
-        metrics, victim = evaluate_graphs(backdoor, model, defense, seed, **settings)
+        metrics, victim = graph.evaluate_graphs(backdoor, model, defense, seed, **settings)
     else:
         metrics, victim = evaluate_nodes(backdoor, model, defense, seed, all_at_once=all_at_once, **settings)
     described = {

@@ -10,22 +10,17 @@ from torch import Tensor
 from gbd.attacks import Backdoor
 from gbd.data import GraphSet, Split
 from gbd.defenses import Defense, Guard
-from gbd.errors import DataError, SettingError
+from gbd.errors import DataError
 from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
-from gbd.registry import suggestion
 from gbd.training import Fit, train
 
 PROTOCOLS = ("stratified", "own")
 _FRACTIONS = (0.8, 0.1, 0.1)
 
 
-def prepare_graphs(data: GraphSet, seed: int, protocol: str | None = None) -> tuple[GraphSet, Split]:
+def prepare_graphs(data: GraphSet, seed: int, protocol: str) -> tuple[GraphSet, Split]:
     """Draw a stratified 8:1:1 split, or take the data's own, and remove isolated nodes everywhere."""
-    if protocol is not None and protocol not in PROTOCOLS:
-        raise SettingError(f"unknown protocol {protocol!r} for graphs{suggestion(str(protocol), PROTOCOLS)}")
-    split = data.split if protocol == "own" else Split.stratified(data.y, _FRACTIONS, seed)
-    if split is None:
-        raise DataError(f"protocol 'own' needs data that comes with a split, and {data.name} has none")
+    split = data.split if protocol == "own" and data.split else Split.stratified(data.y, _FRACTIONS, seed)
     return data.without_isolated_nodes().with_degree_cap(split.train), split
 
 
@@ -40,6 +35,7 @@ def evaluate_graphs(
     guard = None if defense is None else defense.fit(backdoor.data, backdoor.split, seed)
     tests = data.select(ids), backdoor.trigger(data, ids).select(ids)
     control = train(model, data, split, seed=seed, **settings)
+    cost = {"clean_model_epochs_trained": len(control.history)}
 
     def classify(predict: Callable[[GraphSet], Tensor]) -> Predictions:
         return Predictions(*(predict(graphs).argmax(1).to(data.device) for graphs in tests))
@@ -56,7 +52,7 @@ def evaluate_graphs(
 
     if guard is None:
         victim = train(model, backdoor.data, backdoor.split, seed=seed, **settings)
-        return compare(classify(victim.predict), classify(control.predict)), victim
+        return compare(classify(victim.predict), classify(control.predict)) | cost, victim
     victim = guard.train(model, *guard.sanitize(backdoor.data, backdoor.split), seed, **settings)
     guarded = classify(partial(_guarded_logits, guard, victim))
     # A filter or a vote can move predictions towards the target by itself; this shows by how much.
@@ -66,6 +62,7 @@ def evaluate_graphs(
         "asr_clean_model_defended": through_defense["asr_clean_model"],
         "clean_model_accuracy_defended": through_defense["clean_model_accuracy"],
         **_detection(guard, backdoor),
+        **cost,
     }, victim
 
 

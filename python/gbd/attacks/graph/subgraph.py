@@ -99,6 +99,7 @@ class SubgraphAttack(Attack):
             "poisoned_graphs": len(hosts),
             "small_graphs": int((nodes < 0).any(1).sum()),
             "trigger_edges": int(learned["pattern"].triu(1).sum()),
+            "surrogate_epochs_trained": len(learned["surrogate"]["history"]) if "surrogate" in learned else 0,
             **visibility(data.select(hosts), poisoned.select(hosts)),
         }
         trigger_nodes = (nodes + data.node_offsets[hosts, None])[nodes >= 0]
