@@ -1,15 +1,18 @@
 """Prints gbd's times beside its peers': python -m benchmarks.table kernels [-k Placement] [-i NCI1]."""
 
 import argparse
+import ctypes
 import re
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 
 import torch
 
-from benchmarks.harness import Comparison
+from benchmarks.harness import Comparison, Epochs
 
 BUDGET_SECONDS = 0.7
 
@@ -24,22 +27,48 @@ def median_seconds(call: Callable[[], object]) -> float:
     return statistics.median(times[1:] or times)
 
 
+def sampled_seconds(peer: Epochs) -> float:
+    """From about two seconds of epochs. The first is left out, unless it alone takes five seconds."""
+    first = median_seconds(partial(peer.train, 1))
+    count = min(peer.count, max(1, round(2 / first)))
+    return (first if first > 5 else median_seconds(partial(peer.train, count)) / count) * peer.count
+
+
+def resident_megabytes(field: str) -> float:
+    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def measure(call: Callable[[], object], options: argparse.Namespace) -> tuple[float, str]:
+    """The seconds, and a text of them with, on request, how far the resident memory rose."""
+    if isinstance(call, Epochs):
+        call.train(0)
+    if options.memory:
+        ctypes.CDLL(None).malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+        before = resident_megabytes("VmRSS")
+    took = sampled_seconds(call) if options.sample and isinstance(call, Epochs) else median_seconds(call)
+    return took, duration(took) + (
+        f", {resident_megabytes('VmHWM') - before:.0f} MB" if options.memory else ""
+    )
+
+
 def duration(seconds: float) -> str:
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
+    return f"{seconds * scale:.{3 if seconds < 999 else 5}g} {unit}"
 
 
-def rows(comparison: type[Comparison], inputs: str, peers: str) -> Iterator[str]:
+def rows(comparison: type[Comparison], options: argparse.Namespace) -> Iterator[str]:
     default_threads = torch.get_num_threads()
-    torch.set_num_threads(comparison.threads or default_threads)
-    for name in comparison.inputs:
-        if not re.search(inputs, name):
-            continue
+    for name in filter(re.compile(options.i).search, comparison.inputs):
+        torch.set_num_threads(comparison.threads or default_threads)
         calls = comparison.prepare(name)
-        ours = median_seconds(calls.pop(comparison.contenders[0]))
-        theirs = {peer: median_seconds(call) for peer, call in calls.items() if re.search(peers, peer)}
-        beside = "; ".join(f"{peer} {duration(took)} ({took / ours:.1f}x)" for peer, took in theirs.items())
-        yield f"| {comparison.__name__} | {name} | {duration(ours)} | {beside} |"
+        ours, text = measure(calls[comparison.contenders[0]], options)
+        peers = [
+            peer for peer in filter(re.compile(options.p).search, comparison.contenders[1:]) if peer in calls
+        ]
+        theirs = {peer: measure(calls[peer], options) for peer in peers}
+        beside = "; ".join(f"{peer} {shown} ({took / ours:.1f}x)" for peer, (took, shown) in theirs.items())
+        yield f"| {comparison.__name__} | {name} | {text} | {beside} |"
     torch.set_num_threads(default_threads)
 
 
@@ -49,16 +78,15 @@ def main() -> None:
     parser.add_argument("-k", default="", help="only comparisons whose name matches")
     parser.add_argument("-i", default="", help="only inputs whose name matches")
     parser.add_argument("-p", default="", help="only peers whose name matches")
+    parser.add_argument("--sample", action="store_true", help="time a few of a peer's epochs, and scale up")
+    parser.add_argument("--memory", action="store_true", help="also show the peak of added memory (Linux)")
     options = parser.parse_args()
     print("| work | input | gbd | peers (their time over ours) |\n| --- | --- | --- | --- |")
     modules = [import_module(f"benchmarks.{area}") for area in options.areas]
-    for member in (member for module in modules for member in vars(module).values()):
-        if (
-            isinstance(member, type)
-            and issubclass(member, Comparison)
-            and re.search(options.k, member.__name__)
-        ):
-            for row in rows(member, options.i, options.p):
+    members = [member for module in modules for member in vars(module).values() if isinstance(member, type)]
+    for member in members:
+        if issubclass(member, Comparison) and re.search(options.k, member.__name__):
+            for row in rows(member, options):
                 print(row, flush=True)
 
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/host_memory.hpp"
 #include "bindings/sparse.hpp"
 
 namespace gbd::bindings {
@@ -51,6 +52,16 @@ struct RowSelection {
 }  // namespace
 
 void bind_operators(py::module_& module) {
+  module.def("reuse_memory", reuse_memory);
+  module.def("drop_zeros", [](const py::tuple& a) {
+    Call call(a[0]);
+    const auto matrix = sparse_matrix(call, a);
+    const auto kept =
+        std::count_if(matrix.weights, matrix.weights + matrix.entries, [](float w) { return w != 0; });
+    SparseTensors out(call, matrix.rows, kept);
+    call.run([&] { drop_zeros(matrix, kept, out.view()); });
+    return out.release(column_count(a));
+  });
   module.def("count_nonzeros", [](Tensor x) {
     Call call(x);
     const auto rows = call.matrix<const float>(x, "x");

@@ -94,7 +94,9 @@ OwnedTensor Call::allocate(dlpack::Type type, int64_t* shape, int rank) const {
   dlpack::Tensor prototype{nullptr, device_, rank, type, shape, nullptr, 0};
   dlpack::ManagedTensor* tensor = nullptr;
   std::string error;
-  const auto keep = [](void* text, const char*, const char* what) { *static_cast<std::string*>(text) = what; };
+  const auto keep = [](void* text, const char*, const char* what) {
+    *static_cast<std::string*>(text) = what;
+  };
   if (exchange->allocate(&prototype, &tensor, &error, keep) != 0) {
     const py::gil_scoped_acquire locked;
     py::set_error(PyExc_MemoryError, error.substr(0, error.find('\n')).c_str());

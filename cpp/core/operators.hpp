@@ -19,6 +19,9 @@ struct SparseOutput {
 void count_nonzeros(Matrix<const float> x, int64_t* offsets);
 void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, int32_t* indices, float* values);
 
+// `kept` is the number of weights that are not zero.
+void drop_zeros(SparseMatrix a, int64_t kept, SparseOutput out);
+
 struct Refinement {
   SparseMatrix a;
   Span<const int32_t> rows;     // the rows to classify; the others get class -1

@@ -23,6 +23,7 @@ class RowSoftmax {
   GBD_INLINE void compute(int64_t row, int64_t first) {
     begin_ = a_.offsets[row], first_ = first, lanes_ = lanes_left(heads_ - first);
     const int64_t end = a_.offsets[row + 1];
+    if (begin_ == end) return;
     if (std::ssize(shares_) < end - begin_) shares_.resize(end - begin_);
     target_ = load(scores_.row(a_.indices[begin_]) + heads_ + first, lanes_);
     Floats top = splat(-__builtin_inff()), sum = splat(1e-16f);
@@ -75,6 +76,26 @@ GBD_INLINE void add_heads(const float* coefficients, int64_t heads, int64_t widt
     int64_t c = 0;
     for (; c + kLanes <= width; c += kLanes) store(out + c, load(out + c) + factor * load(source + c));
     for (; c < width; ++c) out[c] += factor * source[c];
+  }
+}
+
+// out = sum over e of coefficients(e)[head] * row(e), for each head's columns.
+template <class Coefficients, class Row>
+GBD_INLINE void sum_heads(int64_t heads, int64_t width, int64_t begin, int64_t end,
+                          const Coefficients& coefficients, const Row& row, float* out) {
+  // A strip may span several heads where no vector does.
+  const int64_t span = width % kLanes == 0 ? heads * width : width;
+  int64_t head = 0, left_in_head = width;
+  for (int64_t start = 0; start < heads * width; start += span) {
+    for_strips<8>(start, start + span, [&](auto strip) __attribute__((always_inline)) {
+      int64_t head_of[strip.kVectors];
+      GBD_UNROLL for (int v = 0; v < strip.kVectors; ++v) {
+        head_of[v] = head;
+        if ((left_in_head -= kLanes) <= 0) ++head, left_in_head = width;
+      }
+      weighted_sum(
+          strip, begin, end, [&](int64_t e, int v) { return coefficients(e)[head_of[v]]; }, row, out);
+    });
   }
 }
 
@@ -138,17 +159,18 @@ void attend(Context&, const Attention& shared, const Epilogue& epilogue, Matrix<
                  const Matrix<const float> known{scores.data, scores.rows, scores.cols};
                  RowSoftmax softmax(attention, known);
                  for (int64_t r = begin, finished = begin; r < end; ++r) {
-                   std::fill_n(out.row(r), out.cols, 0.f);
                    for (int64_t first = 0; first < heads; first += kLanes) {
                      softmax.compute(r, first);
                      for (int64_t e = a.offsets[r]; e < a.offsets[r + 1]; ++e) {
                        fetch_ahead(a, attention.z, e);
                        __builtin_prefetch(known.row(a.indices[std::min(e + 32, a.entries - 1)]));
-                       float coefficients[kLanes];
-                       store(coefficients, softmax.share(e) * softmax.kept(e) * a.weights[e]);
-                       add_heads(coefficients, softmax.lanes(), width,
-                                 attention.z.row(a.indices[e]) + first * width, out.row(r) + first * width);
+                       softmax.share(e) *= softmax.kept(e) * a.weights[e];
                      }
+                     sum_heads(
+                         softmax.lanes(), width, a.offsets[r], a.offsets[r + 1],
+                         [&](int64_t e) { return reinterpret_cast<const float*>(&softmax.share(e)); },
+                         [&](int64_t e) { return attention.z.row(a.indices[e]) + first * width; },
+                         out.row(r) + first * width);
                    }
                    if (r + 1 == end || r + 1 - finished == 16)
                      finish_rows(epilogue, out, finished, r + 1), finished = r + 1;
@@ -169,7 +191,7 @@ void attend_backward(Context& context, const Attention& shared, Csr transposed, 
       for (int64_t row = r; row < stop; ++row) {
         for_strips<1>(0, heads, [&](auto strip) {
           weighted_sum(
-              strip, a.offsets[row], a.offsets[row + 1], [](int64_t) { return 1.f; },
+              strip, a.offsets[row], a.offsets[row + 1], [](int64_t, int) { return 1.f; },
               [&](int64_t e) { return per_entry.row(e) + heads; }, by_target.row(row));
         });
       }
@@ -178,17 +200,19 @@ void attend_backward(Context& context, const Attention& shared, Csr transposed, 
   parallel_for(transposed.rows, attention_grain(transposed, gradient.cols), [&](int64_t begin, int64_t end) {
     for (int64_t c = begin; c < end; ++c) {
       float *z = out.z.row(c), *by_score = out.scores.row(c);
-      std::fill_n(z, out.z.cols, 0.f);
       std::fill_n(by_score, 2 * heads, 0.f);
       for (int64_t t = transposed.offsets[c]; t < transposed.offsets[c + 1]; ++t) {
         const int64_t r = transposed.indices[t], e = entries[t];
         fetch_ahead(transposed, gradient, t);
         __builtin_prefetch(per_entry.row(entries[std::min(t + 2 * kLookAhead, transposed.entries - 1)]));
-        add_heads(per_entry.row(e), heads, width, gradient.row(r), z);
         for (int64_t h = 0; h < heads; ++h) by_score[h] += per_entry.row(e)[heads + h];
         if (e != a.offsets[r]) continue;
         for (int64_t h = 0; h < heads; ++h) by_score[heads + h] += by_target.row(r)[h];
       }
+      sum_heads(
+          heads, width, transposed.offsets[c], transposed.offsets[c + 1],
+          [&](int64_t t) { return per_entry.row(entries[t]); },
+          [&](int64_t t) { return gradient.row(transposed.indices[t]); }, z);
       add_heads(by_score, heads, width, shared.vectors.row(0), z);
       add_heads(by_score + heads, heads, width, shared.vectors.row(heads), z);
     }

@@ -75,10 +75,15 @@ void multiply_rows(const Strip<Vectors> strip, const Rows h, const float* packed
     constexpr int kHeight = decltype(height)::value;
     const float* rows[kHeight];
     GBD_UNROLL for (int i = 0; i < kHeight; ++i) rows[i] = h.row(first + i);
+    const float* next[8];  // the rows of the next tile are fetched while this one is busy
+    GBD_UNROLL for (int i = 0; i < 8; ++i) next[i] = h.row(std::min(first + kHeight + i, h.count - 1));
+    const auto left = [&](int i, int64_t p) __attribute__((always_inline)) {
+      if (i == 0) __builtin_prefetch(next[p & 7] + p);
+      return rows[i][p];
+    };
     tile<kHeight>(
-        strip, depth, [&](int i, int64_t p) { return rows[i][p]; },
-        [&](int64_t p, int v) { return load(panel + (p * Vectors + v) * kLanes); }, false, out.row(first),
-        out.cols);
+        strip, depth, left, [&](int64_t p, int v) { return load(panel + (p * Vectors + v) * kLanes); }, false,
+        out.row(first), out.cols);
   });
 }
 
@@ -159,7 +164,7 @@ void column_sums(Context& context, Matrix<const float> gradient, Span<float> out
                 [&](int64_t begin, int64_t end, int64_t column, int64_t column_end, Matrix<float> partial) {
                   for_strips<8>(column, column_end, [&](auto strip) {
                     weighted_sum(
-                        strip, begin, end, [](int64_t) { return 1.f; },
+                        strip, begin, end, [](int64_t, int) { return 1.f; },
                         [&](int64_t r) { return gradient.row(r); }, partial.data);
                   });
                 });

@@ -42,6 +42,17 @@ void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, int32_t* indic
   });
 }
 
+void drop_zeros(SparseMatrix a, int64_t kept, SparseOutput out) {
+  int64_t at = out.offsets[0] = 0;
+  for (int64_t r = 0; r < a.rows; ++r) {
+    for (int64_t e = a.offsets[r], end = a.offsets[r + 1]; e < end && at < kept; ++e) {
+      out.indices[at] = a.indices[e], out.weights[at] = a.weights[e];
+      at += a.weights[e] != 0;
+    }
+    out.offsets[r + 1] = at;
+  }
+}
+
 int64_t count_entries(Csr a, Span<const int32_t> rows) {
   int64_t count = 0;
   for (int64_t i = 0; i < rows.size; ++i) {
@@ -90,7 +101,11 @@ Span<const int32_t> cut(SparseMatrix a, int64_t inputs, int parts, Span<const in
     count -= number[input] >> 31;
     number[input] = 0;
   }
-  if (ordered) std::sort(read, read + count);
+  if (ordered && count < inputs / 32) {
+    std::sort(read, read + count);
+  } else if (ordered) {
+    for (int32_t input = 0, at = 0; input < inputs; ++input) read[at] = input, at += number[input] == 0;
+  }
   for (int32_t i = 0; i < count; ++i) number[read[i]] = i;
   for (int64_t e = 0; e < entries; ++e) {
     out.indices[e] = number[out.indices[e] >> shift] << shift | (out.indices[e] & shift);

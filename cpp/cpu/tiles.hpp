@@ -38,16 +38,16 @@ GBD_INLINE void for_strips(int64_t begin, int64_t end, const Visit& visit) {
   if constexpr (Widest > 1) for_strips<(Widest > 4 ? 4 : Widest - 1)>(begin, end, visit);
 }
 
-// One strip of out = sum over e in [begin, end) of weight(e) * row(e).
+// One strip of out = or += sum over e in [begin, end) of weight(e, v) * row(e), where v counts the vectors.
 template <int Vectors, class Weight, class Row>
 GBD_INLINE void weighted_sum(Strip<Vectors> strip, int64_t begin, int64_t end, const Weight& weight,
-                             const Row& row, float* out) {
+                             const Row& row, float* out, bool accumulate = false) {
   const auto add = [&](Floats* sums, int64_t e) __attribute__((always_inline)) {
     const float* source = row(e);
-    const float factor = weight(e);
-    GBD_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] += factor * strip.load(source, v);
+    GBD_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] += weight(e, v) * strip.load(source, v);
   };
-  Floats sums[Vectors] = {};
+  Floats sums[Vectors];
+  GBD_UNROLL for (int v = 0; v < Vectors; ++v) sums[v] = accumulate ? strip.load(out, v) : Floats{};
   if (Vectors <= 4 && end - begin >= 16) {  // a narrow sum would wait on its own latency
     Floats odd[Vectors] = {};
     for (; begin + 1 < end; begin += 2) add(sums, begin), add(odd, begin + 1);
@@ -69,6 +69,7 @@ GBD_INLINE float dot(const float* a, const float* b, int64_t count) {
 
 GBD_INLINE void prefetch(const float* row, int64_t count) {
   for (int64_t i = 0; i < count; i += 16) __builtin_prefetch(row + i);
+  __builtin_prefetch(row + count - 1);
 }
 
 GBD_INLINE Floats dropout_factors(const DropoutMask& mask, int64_t position) {

@@ -87,6 +87,17 @@ def using_instruction_set(name: str) -> Iterator[None]:
         _host = before
 
 
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Keep the large blocks that kernels' outputs free, for the next outputs, until the block ends."""
+    module = _host
+    module.reuse_memory(True)
+    try:
+        yield
+    finally:
+        module.reuse_memory(False)
+
+
 def set_num_threads(count: int) -> None:
     """Set the number of threads. gbd's kernels run on torch's threads, so this sets both."""
     if isinstance(count, bool) or not isinstance(count, int) or not 1 <= count <= 1024:

@@ -15,10 +15,17 @@ Tape = list[tuple[Any, Any]]
 """Each step's input, and what else it saved."""
 
 
-def forward(native: Backend, steps: list[Step], batch: Batch, tape: Tape | None = None) -> Tensor:
+def forward(
+    native: Backend,
+    steps: list[Step],
+    batch: Batch,
+    tape: Tape | None = None,
+    known: tuple[Tensor, Any] | None = None,
+) -> Tensor:
+    """`known` is what the first step would return."""
     h: Any = None
     for step in steps:
-        result, saved = step.forward(native, batch, h)
+        result, saved = known if known and h is None else step.forward(native, batch, h)
         if tape is not None:
             tape.append((h, saved))
         h = result

@@ -35,7 +35,7 @@ class Features(NamedTuple):
 
     @classmethod
     def of(cls, x: Tensor, *, mixed: bool, nodes: Tensor | None = None) -> "Features":
-        """With `mixed`, dense rows at the end, such as triggers', stay dense. `nodes` are the rows to be used."""
+        """With `mixed`, dense last rows, such as triggers', stay dense. Only `nodes` will be used."""
         count, width = x.shape
         if x.is_sparse:
             on_host = x.cpu()

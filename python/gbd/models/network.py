@@ -60,7 +60,7 @@ class Network(nn.Module):
         return Plan(data, self.layers[0], self.depth, compress=compress, ids=ids, degree=degree)
 
     def steps(self, clock: Tensor | None = None, seed: int = 0, *, depth: int | None = None) -> list[Step]:
-        """The chain, or its first `depth` layers. There is dropout if a `clock` gives the step to draw for."""
+        """The chain, or its first `depth` layers; with dropout if a `clock` gives the step to draw for."""
         design, salts = self.design, count(seed << 8 & 2**64 - 1)
         rate = design.dropout if clock is not None else 0.0
         inner_rate = rate if design.task == "node" else 0.0
@@ -98,9 +98,7 @@ class Network(nn.Module):
         with `layers[0].weight`. `edge_weight` goes with the data's `edge_index`. All three take gradients.
         """
         if not isinstance(batch, Batch):
-            raise TypeError(
-                "a Network takes network.plan(data).batch(ids); to_pyg() gives a module for PyG's inputs"
-            )
+            raise TypeError("a Network takes network.plan(data).batch(ids); for PyG's inputs, use to_pyg()")
         if layer is not None and not (self.design.task == "node" and 1 <= layer <= self.depth):
             raise SettingError(f"layer must be from 1 to {self.depth}, in a network for nodes")
         drops = self.training and self.design.dropout > 0

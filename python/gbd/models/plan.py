@@ -82,6 +82,16 @@ class Plan:
             kept.append(rows)
         return Batch(self, operators[::-1], self.features.blocks(rows, self.device), kept[::-1])
 
+    def share_inputs(self, batches: list["Batch"]) -> None:
+        """Give the batches the same feature rows, so that one product with the first weight serves them all."""
+        computed = [batch.rows[1] for batch in batches]
+        matrix, rows = host().cut(self.levels[0][0], torch.cat(computed), self.layer.parts, True)
+        inputs = self.features.blocks(rows, self.device)
+        places = torch.arange(len(matrix[0]) - 1, dtype=torch.int32).split([len(part) for part in computed])
+        for batch, own in zip(batches, places, strict=True):
+            batch.operators[0] = Operator(host().take_rows(matrix, own), self.device)
+            batch.inputs, batch.rows[0] = inputs, rows
+
 
 class Batch:
     def __init__(

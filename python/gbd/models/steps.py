@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gbd._native import Backend
+from gbd._native import Backend, host
 from gbd._native.layers import Activation
 from gbd.models.features import Block, DenseRows
 from gbd.models.operator import Operator
@@ -94,7 +94,8 @@ class Project(Step):
     def _dropped(self, native: Backend, block: Block, at: int) -> Block:
         if isinstance(block, Operator):  # a zero stays one, so only the stored values need a mask
             values = native.activate(block.matrix[2][None], None, self._salted(at), None)
-            return block.with_weights(values[0])
+            dropped = block.with_weights(values[0])
+            return dropped if values.is_cuda else Operator(host().drop_zeros(dropped.matrix))
         return DenseRows(native.activate(block.matrix, block.rows, self._salted(at), None), None)
 
     def _salted(self, block: int) -> Activation:

@@ -30,7 +30,7 @@ class Fit:
 
     @torch.no_grad()
     def predict(self, data: GraphSet | NodeGraph, ids: Any = None, *, layer: int | None = None) -> Tensor:
-        """Logits for those graphs or nodes, or for all, on the data's device; or a node `layer`'s activations."""
+        """Logits for those graphs or nodes, or for all; or, for nodes, the activations of a `layer`."""
         device, model = data.device, self.model.eval()
         data = data.to(home) if (home := next(model.parameters()).device) != device else data
         ids = as_ids(torch.arange(len(data)) if ids is None else ids, len(data), "ids").to(home)

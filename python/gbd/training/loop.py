@@ -52,10 +52,13 @@ class Epochs:
     def shuffled(self) -> Tensor:
         return self.ids[torch.randperm(len(self.ids), generator=self.shuffler)]
 
+    def whole(self) -> tuple[Any, Tensor, Tensor]:
+        self._whole = self._whole or (self.plan.cut(self.plan.rows(self.ids)), self.y[self.ids], self.ids)
+        return self._whole
+
     def _batches(self) -> Iterator[tuple[Any, Tensor, Tensor]]:
         if self.batch_size is None:
-            self._whole = self._whole or (self.plan.cut(self.plan.rows(self.ids)), self.y[self.ids], self.ids)
-            return iter([self._whole])
+            return iter([self.whole()])
         order = self.shuffled()
         rows, labels, ids = (
             part.split(self.batch_size) for part in (self.plan.rows(order), self.y[order], order)
@@ -92,6 +95,9 @@ def run(
     shuffler = torch.Generator().manual_seed(seed)
     replay = None if loss or augment else replay_for(stepper, data)
     epochs = Epochs(stepper, plan, data.y, split.train, settings["batch_size"], shuffler, loss, replay)
+    one_batch = data.task == "node" and not settings["batch_size"] and not augment
+    if one_batch and isinstance(stepper, Stepper) and stepper.reuses_projection:
+        plan.share_inputs([epochs.whole()[0], *validation])
 
     history: list[dict[str, Any]] = []
     tracked: list[Tensor] = []

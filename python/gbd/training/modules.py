@@ -75,7 +75,7 @@ def run_module(module: nn.Module, inputs: Inputs) -> Tensor:
     if not isinstance(logits, Tensor) or logits.shape != shape:
         found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise SettingError(
-            f"the model must return a row of logits for each graph or node to classify, {list(shape)}, not {found}"
+            f"the model must return a row of logits for each graph or node, {list(shape)}, not {found}"
         )
     return logits[wanted].float().contiguous()
 

@@ -1,6 +1,7 @@
 """One optimiser step of a network, past torch's autograd engine, whose cost a small batch cannot hide."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -39,6 +40,9 @@ class Stepper:
         self._native = backend(self.weights)
         self._steps = network.steps(self.optimiser.clock, seed)
         self._plain_steps = network.steps()
+        self.reuses_projection = getattr(self._steps[0], "dropout", None) is None
+        """Whether a step starts from the features' product that `logits` has just made of the same inputs."""
+        self._projection: tuple[Tensor, Any] | None = None
 
     def step(
         self,
@@ -53,7 +57,10 @@ class Stepper:
             with torch.no_grad():
                 batch = batch.varied(x, None, edge_weight)
         tape: chain.Tape = []
-        logits = chain.forward(self._native, self._steps, batch, tape)
+        known, self._projection = self._projection, None
+        logits = chain.forward(
+            self._native, self._steps, batch, tape, known if known and known[1] is batch.inputs else None
+        )
         if loss is None:
             gradient = self._native.cross_entropy(logits, y, self.totals, True)
         else:
@@ -68,10 +75,13 @@ class Stepper:
 
     def logits(self, batch: Batch) -> Tensor:
         """Without dropout."""
-        return chain.forward(self._native, self._plain_steps, batch)
+        if self.reuses_projection:
+            self._projection = self._plain_steps[0].forward(self._native, batch, None)
+        return chain.forward(self._native, self._plain_steps, batch, None, self._projection)
 
     def snapshot(self) -> Tensor:
         return self.weights.clone()
 
     def restore(self, snapshot: Tensor) -> None:
         self.weights.copy_(snapshot)
+        self._projection = None
