@@ -1,21 +1,39 @@
 """Declares a comparison once, for both asv and the printed table.
 
-    def placement(name: str) -> Contenders:
-        data = gbd.load(name)                      # untimed
-        return {"gbd": lambda: ..., "networkx": lambda: ...}
+def placement(name: str) -> Contenders:
+    data = gbd.load(name)                      # untimed
+    return {"gbd": lambda: ..., "networkx": lambda: ...}
 
-    class Placement(Comparison):
-        inputs = ("NCI1", "DD")
-        contenders = ("gbd", "networkx")
-        prepare = staticmethod(placement)
+class Placement(Comparison):
+    inputs = ("NCI1", "DD")
+    contenders = ("gbd", "networkx")
+    prepare = staticmethod(placement)
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
 
 Contenders = dict[str, Callable[[], object]]
+
+
+@dataclass
+class Epochs:
+    """A peer's training. The printed table may time its first few epochs and scale them up; asv never does."""
+
+    build: Callable[[], Callable[[int], object]]
+    """Does the peer's untimed preparation, and gives train(epochs)."""
+    count: int
+
+    @cached_property
+    def train(self) -> Callable[[int], object]:
+        return self.build()
+
+    def __call__(self) -> None:
+        self.train(self.count)
 
 
 class Comparison:
@@ -52,3 +70,5 @@ class Comparison:
         if contender not in calls:
             raise NotImplementedError  # asv's way to skip
         self.call = calls[contender]
+        if isinstance(self.call, Epochs):
+            self.call.train(0)

@@ -1,0 +1,84 @@
+"""`gbd.train`, preparation and validation included, beside the same training in PyG."""
+
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+
+import gbd
+from benchmarks import pyg_baselines
+from benchmarks.harness import Comparison, Contenders, Epochs
+
+STYLES = {"PyG": "idiomatic", "PyG sparse": "sparse", "PyG compiled": "compiled"}
+GRAPH_SETS = ("NCI1", "Mutagenicity", "ENZYMES", "IMDB-BINARY", "DD")
+NODE_GRAPHS = ("Cora", "PubMed", "Computers", "synthetic-flickr", "synthetic-arxiv")
+GRAPH_CASES = tuple(
+    f"{name} {model} {size}"
+    for name in GRAPH_SETS
+    for size in ((128, 32) if name in GRAPH_SETS[:2] else (32,))
+    for model in ("gcn", "gin")
+)
+NODE_CASES = tuple(f"{name} {model}" for name in NODE_GRAPHS for model in ("gcn", "sage", "gat"))
+
+
+@lru_cache(1)
+def load(name: str) -> tuple[Any, gbd.Split]:
+    data = gbd.load(name, features="both" if name == "ENZYMES" else None)
+    return data, gbd.Split.random(len(data), (0.8, 0.1) if data.task == "graph" else (0.2, 0.1))
+
+
+def our_training(case: str) -> partial:
+    name, model, *size = case.split()
+    epochs = 200 if name in NODE_GRAPHS[:3] else 20
+    batch_size = int(size[0]) if size else None
+    return partial(gbd.train, model, *load(name), epochs=epochs, patience=None, batch_size=batch_size)
+
+
+def beside_pyg(case: str) -> Contenders:
+    ours = our_training(case)
+    model, data, split = ours.args
+    ours(epochs=0)  # imports what training needs
+    arguments = model, data.to_pyg(), data.num_classes, split
+    if data.task == "graph":
+        build = partial(pyg_baselines.graph_training, *arguments, ours.keywords["batch_size"])
+    else:
+        build = partial(pyg_baselines.node_training, *arguments)
+    peers = {peer: Epochs(partial(build, style), ours.keywords["epochs"]) for peer, style in STYLES.items()}
+    if model == "gat":
+        del peers["PyG sparse"]  # GATConv turns a sparse matrix back into lists
+    return {"gbd": ours, **peers}
+
+
+class Training(Comparison):
+    inputs = (*GRAPH_CASES, *NODE_CASES)
+    contenders = ("gbd", *STYLES)
+    threads = 1
+    prepare = staticmethod(beside_pyg)
+
+
+def on_threads(count: int, call: partial) -> None:
+    torch.set_num_threads(count)
+    call(epochs=min(call.keywords["epochs"], 5 if "synthetic" in call.args[1].name else 20))
+
+
+class TwoThreads(Comparison):
+    inputs = (*GRAPH_CASES, *NODE_CASES)
+    contenders = ("two threads", "one thread")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        ours = our_training(name)
+        return {"two threads": partial(on_threads, 2, ours), "one thread": partial(on_threads, 1, ours)}
+
+
+class Preparation(Comparison):
+    """All that a poisoned copy of a data set costs before its first epoch."""
+
+    inputs = tuple(case for case in GRAPH_CASES if case.endswith("gcn 32"))
+    contenders = ("gbd", "20 epochs")
+    threads = 1
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        ours = our_training(name)
+        return {"gbd": partial(ours, epochs=0), "20 epochs": ours}
