@@ -28,8 +28,10 @@ MAX_UNPACKED_BYTES = 32 << 30
 # Real data packs 3 to 50 times. Below the floor even the worst ratio is harmless.
 MAX_PACKING_RATIO = 250
 PACKING_RATIO_FLOOR = 64 << 20
+MAX_MEMBERS = 10_000
 
-_HEADER = "gbd_header"
+PREFIX = "gbd_"
+HEADER = f"{PREFIX}header"
 _TENSOR = "$tensor"
 
 
@@ -54,10 +56,7 @@ def open_zip(path: PathLike) -> Iterator[zipfile.ZipFile]:
     packed = os.path.getsize(path)
     try:
         with zipfile.ZipFile(path) as archive:
-            for name in archive.namelist():
-                member = PureWindowsPath(name)  # splits at both kinds of slash
-                if member.anchor or ".." in member.parts:
-                    raise DataError(f"{path}: its member {name!r} would unpack outside its folder")
+            _check_members(archive.infolist(), path)
             unpacked = sum(member.file_size for member in archive.infolist())
             if unpacked > unpack_limit(packed):
                 raise DataError(
@@ -65,8 +64,22 @@ def open_zip(path: PathLike) -> Iterator[zipfile.ZipFile]:
                     f"{unpack_limit(packed):,}"
                 )
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as error:
         raise DataError(f"{path}: not a complete zip file; it is cut off or damaged ({error})") from None
+
+
+def _check_members(members: list[zipfile.ZipInfo], path: PathLike) -> None:
+    if len(members) > MAX_MEMBERS:
+        raise DataError(f"{path}: its {len(members):,} members are more than the limit of {MAX_MEMBERS:,}")
+    for member in members:
+        place = PureWindowsPath(member.filename)  # splits at both kinds of slash
+        if place.anchor or ".." in place.parts or not member.filename:
+            raise DataError(f"{path}: its member {member.filename!r} would unpack outside its folder")
+        # zipfile cannot bound the memory that the other methods take.
+        if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise DataError(f"{path}: it is encrypted or not packed with deflate; unpack it first")
+        if member.header_offset < 0:
+            raise zipfile.BadZipFile("a member starts before the file")
 
 
 def unpack_limit(packed: int) -> int:
@@ -97,17 +110,10 @@ def read_arrays(path: PathLike) -> dict[str, np.ndarray | None]:
     arrays = {}
     with open_zip(path) as archive:
         for member in archive.infolist():
-            with open_member(archive, member) as stream:
+            with archive.open(member) as stream:
                 name = member.filename.removesuffix(".npy")
                 arrays[name] = read_array(stream, member.file_size, f"{path}, array {name!r}")
     return arrays
-
-
-def open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
-    """Open a stored or deflated member: zipfile cannot bound the memory of the other methods."""
-    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise DataError(f"{archive.filename}: it is encrypted or not packed with deflate; unpack it first")
-    return archive.open(member)
 
 
 def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
@@ -125,12 +131,12 @@ def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
         if tensor.is_sparse:
             tensor = tensor.coalesce()
             return {_TENSOR: [tensor.indices(), tensor.values(), tensor.shape]}
-        name = f"gbd_{len(arrays)}"
+        name = f"{PREFIX}{len(arrays)}"
         arrays[name] = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
         return {_TENSOR: name}
 
     header = json.dumps({"kind": kind, "version": FORMAT_VERSION, "state": state}, default=stash)
-    return {**arrays, _HEADER: np.frombuffer(header.encode(), np.uint8)}
+    return {**arrays, HEADER: np.frombuffer(header.encode(), np.uint8)}
 
 
 def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> State:
@@ -145,7 +151,7 @@ def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> State
         return torch.sparse_coo_tensor(*entry[_TENSOR], check_invariants=True).coalesce()
 
     try:
-        header = json.loads(arrays[_HEADER].tobytes(), object_hook=fetch)
+        header = json.loads(arrays[HEADER].tobytes(), object_hook=fetch)
         found, version, state = header["kind"], header["version"], dict(header["state"])
     except (KeyError, ValueError, TypeError, AttributeError, RuntimeError):
         raise DataError(f"{where}: not a {kind} file written by gbd") from None

@@ -1,4 +1,16 @@
-from typing import Protocol
+from typing import Any, Protocol
+
+from torch import Tensor
 
 
-class DataKernels(Protocol): ...
+class DataKernels(Protocol):
+    def merge_edges(
+        self, edge_index: Tensor, nodes: int, trace: bool
+    ) -> tuple[Tensor, Tensor, Tensor | None, int]:
+        """Offsets, neighbours, source and the count of one-way edges, from checked int32 pairs.
+
+        The source is None if it was not traced, or if the pairs were the entries already.
+        """
+
+    def find_names(self, positions: Tensor, names: Any, queries: list[Any]) -> None:
+        """Fills int32 `positions` from an Arrow string array and the chunks of another."""

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gbd._native import host
 from gbd.data.limits import check_limit
-from gbd.data.tensors import as_integers, check_offsets, check_range, offsets_of, owners
+from gbd.data.tensors import as_integers, as_tensor, check_offsets, check_range, owners
 from gbd.errors import DataError
 
 
@@ -28,7 +29,7 @@ class Adjacency:
             raise DataError("neighbors must be a contiguous int32 vector")
         check_offsets(self.offsets, len(neighbors), "offsets")
         check_range(neighbors, 0, self.num_nodes, "neighbors")
-        rebuilt = Adjacency.from_edges(self.edge_index, self.num_nodes)
+        rebuilt = Adjacency.from_edges(torch.stack([owners(self.offsets).int(), neighbors]), self.num_nodes)
         if not (rebuilt.offsets.equal(self.offsets) and rebuilt.neighbors.equal(neighbors)):
             raise DataError("neighbors must be symmetric, with sorted rows and no repeats")
 
@@ -88,7 +89,9 @@ class Merged(NamedTuple):
 
 
 def as_edge_index(value: Any) -> Tensor:
-    edge_index = as_integers(value, "edge_index")
+    edge_index = as_tensor(value, "edge_index")
+    if edge_index.dtype != torch.int32:
+        edge_index = as_integers(edge_index, "edge_index")
     if not edge_index.numel():
         return edge_index.new_empty(2, 0)
     if edge_index.dim() != 2 or edge_index.shape[0] != 2:
@@ -100,13 +103,12 @@ def merge_edges(edge_index: Tensor, num_nodes: int, *, trace: bool) -> Merged:
     """Merge repeated pairs and add the missing reverse ones."""
     check_limit("nodes", num_nodes)
     check_limit("edges", edge_index.shape[1])
+    if num_nodes < 0:
+        raise DataError(f"the number of nodes cannot be {num_nodes}")
     check_range(edge_index, 0, num_nodes, "edge_index")
-    u, v = edge_index
-    count = len(u)
-    keys, order = torch.cat([u * num_nodes + v, v * num_nodes + u]).sort(stable=True)
-    fresh = keys.diff(prepend=keys[:1] - 1) != 0
-    keys, order = keys[fresh], order[fresh]
-    one_way = int((order >= count).sum())
-    offsets = offsets_of(torch.bincount(keys // max(num_nodes, 1), minlength=num_nodes))
-    adjacency = Adjacency.trusted(offsets, (keys % max(num_nodes, 1)).int())
-    return Merged(adjacency, order % max(count, 1), count - len(keys) + one_way, one_way)
+    pairs, device = edge_index.to("cpu", torch.int32).contiguous(), edge_index.device
+    offsets, neighbors, source, one_way = host().merge_edges(pairs, num_nodes, trace)
+    if source is None:
+        source = torch.arange(len(neighbors) if trace else 0)
+    repeated = pairs.shape[1] - len(neighbors) + one_way
+    return Merged(Adjacency.trusted(offsets, neighbors).to(device), source.to(device), repeated, one_way)

@@ -16,6 +16,11 @@ from gbd.errors import DataError, SettingError
 Repeats = Literal["refuse", "first"]
 
 
+def check_repeats(repeats: str) -> None:
+    if repeats not in ("refuse", "first"):
+        raise SettingError(f"repeats must be 'refuse' or 'first', not {repeats!r}")
+
+
 def assemble(
     task: str,
     edge_index: Any,
@@ -33,8 +38,7 @@ def assemble(
     **fields: Any,
 ) -> dict[str, Any]:
     """With `class_names`, `y` holds class indices. `locate_edge` words a pair's place for messages."""
-    if repeats not in ("refuse", "first"):
-        raise SettingError(f"repeats must be 'refuse' or 'first', not {repeats!r}")
+    check_repeats(repeats)
     notes = list(notes)
     edge_index = as_edge_index(edge_index)
     edge_data = dict(edge_attrs or {})
@@ -47,7 +51,7 @@ def assemble(
     merged = merge_edges(edge_index, num_nodes, trace=bool(edge_data))
     if merged.repeated:
         notes.append(f"merged {merged.repeated:,} repeated edges")
-        notes += _check_repeats(edge_index, merged, edge_data, repeats, locate_edge)
+        notes += _check_values(edge_index, merged, edge_data, repeats, locate_edge)
     if merged.one_way:
         notes.append(f"made {merged.one_way:,} one-way edges symmetric")
     edge_data = take(edge_data, merged.source)
@@ -64,7 +68,7 @@ def assemble(
     elif class_names is None:
         y, class_names = encode_labels(y, task)
     return {
-        **fields,
+        **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()},
         "adjacency": merged.adjacency.to(x.device),
         "x": x,
         "y": as_integers(y, "y").to(x.device, copy=True).contiguous(),
@@ -75,13 +79,13 @@ def assemble(
     }
 
 
-def _check_repeats(
+def _check_values(
     edge_index: Tensor, merged: Merged, edge_data: Columns, repeats: Repeats, locate: Callable[[int], str]
 ) -> list[str]:
     """Merging must not drop values unless the user asked for it."""
     if not edge_data:
         return []
-    place = edge_index.new_tensor([[merged.adjacency.num_nodes], [1]])
+    place = edge_index.new_tensor([[merged.adjacency.num_nodes], [1]], dtype=torch.int64)
     entries = torch.searchsorted((merged.adjacency.edge_index * place).sum(0), (edge_index * place).sum(0))
     kept = merged.source[entries]
     dropped = (kept != torch.arange(len(kept), device=kept.device)).nonzero().view(-1)

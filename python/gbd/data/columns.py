@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gbd.data.tensors import float_zeros
 from gbd.errors import DataError
 
 Column = Tensor | tuple[Any, ...]
@@ -47,9 +48,12 @@ def join(parts: Sequence[Any], name: str) -> Any:
         return {key: join([part[key] for part in parts], key) for key in shared}
     if not all(isinstance(part, Tensor) and part.shape[1:] == parts[0].shape[1:] for part in parts):
         raise DataError(f"{name} is missing or has another shape in some of the parts")
-    if any(part.is_sparse for part in parts):
-        return torch.cat([part.to_sparse() for part in parts]).coalesce()
-    return torch.cat(list(parts))
+    if any(part.layout != torch.strided for part in parts):
+        return torch.cat([part.to_sparse_coo() for part in parts]).coalesce()
+    if parts[0].dim() == 2 and all(part.dtype == torch.float32 and not part.requires_grad for part in parts):
+        shape = sum(part.shape[0] for part in parts), parts[0].shape[1]
+        return torch.cat(list(parts), out=float_zeros(shape, parts[0].device))
+    return torch.cat(list(parts)).detach()
 
 
 def rows_differ(column: Column, left: Tensor, right: Tensor) -> Tensor:

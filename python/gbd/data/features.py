@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from gbd.data.limits import check_limit
-from gbd.data.tensors import as_tensor, first
+from gbd.data.tensors import as_tensor, first, float_zeros
 from gbd.errors import DataError
 
 # Past this many cells (256 MB), a matrix that is mostly zeros is kept sparse.
 MAX_DENSE_CELLS = 1 << 26
+MAX_DEGREE_CAP = 9_999
 
 
 def as_features(value: Any, name: str) -> Tensor:
@@ -35,9 +36,13 @@ def sparse_matrix(indices: Tensor, values: Tensor, shape: tuple[int, int]) -> Te
     return torch.sparse_coo_tensor(indices, values, shape, check_invariants=True).coalesce()
 
 
-def densify_if_small(x: Tensor) -> Tensor:
-    """For readers, whose files are sparse whether or not the user asked for it."""
-    return x.to_dense() if x.shape[0] * x.shape[1] <= MAX_DENSE_CELLS else x
+def from_entries(indices: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Dense unless that would be huge: for files, which are sparse whether or not the user wants it."""
+    if shape[0] * shape[1] > MAX_DENSE_CELLS:
+        return sparse_matrix(indices, values, shape)
+    x = float_zeros(shape, values.device)
+    x.view(-1).index_add_(0, torch.add(indices[1], indices[0], alpha=shape[1]), values)
+    return x
 
 
 def check_finite(x: Tensor, name: str) -> None:
@@ -56,7 +61,7 @@ def one_hot(codes: Tensor, width: int) -> Tensor:
     codes = codes.long().unsqueeze(-1).flatten(1)
     rows, ones = codes.shape
     if rows * width <= MAX_DENSE_CELLS or width <= 16 * ones:
-        return torch.zeros(rows, width, dtype=torch.float32, device=codes.device).scatter_(1, codes, 1.0)
+        return float_zeros((rows, width), codes.device).scatter_(1, codes, 1.0)
     row = torch.arange(rows, device=codes.device).repeat_interleave(ones)
     values = torch.ones_like(row, dtype=torch.float32)
     return sparse_matrix(torch.stack([row, codes.reshape(-1)]), values, (rows, width))
@@ -65,5 +70,5 @@ def one_hot(codes: Tensor, width: int) -> Tensor:
 def degree_one_hot(degree: Tensor, cap: int | None = None) -> Tensor:
     """One column for each degree up to `cap`, whose column takes the larger degrees too."""
     if cap is None:
-        cap = int(degree.max()) if len(degree) else 0
+        cap = min(int(degree.max()), MAX_DEGREE_CAP) if len(degree) else 0
     return one_hot(degree.clamp(max=cap), cap + 1)

@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import torch
 from torch import Tensor
 
 from gbd.archive import State, digest
 from gbd.data.adjacency import Adjacency
-from gbd.data.columns import Columns, most_common_row, pad, take
+from gbd.data.columns import Columns, most_common_row, pad, rows_differ, take
 from gbd.data.features import as_features, check_finite, degree_one_hot
 from gbd.data.labels import UNLABELLED
 from gbd.data.split import Split
@@ -18,9 +18,9 @@ from gbd.data.tensors import as_integers, check_range
 from gbd.errors import DataError
 
 FeatureSource = Literal["given", "labels", "attributes", "both", "degree"]
+FEATURE_SOURCES = get_args(FeatureSource)
 
-# These say where the data came from, not what it is.
-_PROVENANCE = ("name", "notes", "origin")
+_PROVENANCE = ("name", "notes")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -56,6 +56,9 @@ class Graphs:
 
     def __post_init__(self) -> None:
         self._check_fields()
+        for key in ("class_names", "ids", "feature_names", "edge_feature_names", "notes"):
+            if not all(issubclass(kind, str) for kind in set(map(type, getattr(self, key) or ()))):
+                raise DataError(f"{key} must be text")
         check_finite(self.x, "x")
         if self.edge_attr is not None:
             check_finite(self.edge_attr, "edge_attr")
@@ -111,7 +114,26 @@ class Graphs:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content."""
-        return digest({key: value for key, value in self.to_state().items() if key not in _PROVENANCE})
+        return digest(self.content())
+
+    @cached_property
+    def has_directed_values(self) -> bool:
+        """Whether the two directions of some edge have different features or attributes."""
+        if not self.has_edge_data:
+            return False
+        reverse = self.edge_index[1].argsort(stable=True)
+        forward = torch.arange(len(reverse), device=self.device)
+        columns = [column for column in (self.edge_attr, *self.edge_attrs.values()) if column is not None]
+        return any(rows_differ(column, forward, reverse).any() for column in columns)
+
+    def listed_entries(self) -> Tensor:
+        """The columns of `edge_index` that an edge list needs: one direction, if that loses nothing."""
+        u, v = self.edge_index
+        return ((u <= v) | self.has_directed_values).nonzero().view(-1)
+
+    def content(self) -> State:
+        """The state without the fields that say where the data came from."""
+        return {key: value for key, value in self.to_state().items() if key not in _PROVENANCE}
 
     def to(self, device: torch.device | str) -> Self:
         def move(value: Any) -> Any:
@@ -233,6 +255,8 @@ class Graphs:
         for key, count in self._row_counts().items():
             value = getattr(self, key)
             for name, column in value.items() if isinstance(value, Mapping) else [(key, value)]:
+                if column is not None and not isinstance(column, Tensor | tuple):
+                    raise TypeError(f"{name} must be a tensor or a tuple, not {type(column).__name__}")
                 if column is not None and len(column) != count:
                     raise DataError(f"{name} has {len(column)} rows, where {count} are expected")
         check_range(self.y, UNLABELLED, self.num_classes, "y")

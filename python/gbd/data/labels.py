@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.limits import LIMITS, check_limit
-from gbd.data.tensors import as_tensor
+from gbd.data.tensors import as_array, as_tensor
 from gbd.errors import DataError
 
 UNLABELLED = -1
@@ -34,8 +34,13 @@ def encode_labels(values: Any, task: str, name: str = "y", *, renumber: bool = F
     Labels that can be class indices stay as they are, unless `renumber` is set. Others are numbered in
     sorted order. NaN, None and empty text mean unlabelled, and so does -1 for a node.
     """
-    if not isinstance(values, Tensor) and (array := np.asarray(values)).dtype.kind in "OU":
-        return encode_text([None if value is None else str(value) for value in _vector(array, name).tolist()])
+    if not isinstance(values, Tensor):
+        values = as_array(values, name)
+        if values.dtype.kind in "OUS":
+            items = _vector(values, name).tolist()
+            if any(isinstance(item, str | bytes) for item in items):
+                return encode_text([_as_text(item) for item in items], name)
+            values = [np.nan if item is None else item for item in items]
     y = _vector(as_tensor(values, name), name)
     known = y == y
     if task == "node":
@@ -51,19 +56,25 @@ def encode_labels(values: Any, task: str, name: str = "y", *, renumber: bool = F
     return torch.full_like(y, UNLABELLED, dtype=torch.int64).masked_scatter_(known, codes), names
 
 
-def encode_text(labels: Sequence[str | None], name: str = "y") -> Labels:
-    """Text labels in sorted order, which is that of their values where all are numbers."""
+def encode_text(labels: Sequence[str | None], name: str = "y", rows: int = 0) -> Labels:
+    """Text labels in sorted order, or in that of their values. `rows` is how many there were with repeats."""
     names = sorted({label for label in labels if label})
     numbers = {label: value for label in names if (value := as_number(label)) is not None}
     if len(numbers) == len(names):
         names.sort(key=numbers.__getitem__)
         fractional = [label for label in names if numbers[label] != numbers[label].to_integral_value()]
         # A few fractions may be names, such as doses. Mostly distinct ones are measurements.
-        if fractional and len(names) > min(20, max(2, len(labels) // 2)):
+        if fractional and len(names) > min(20, max(2, (rows or len(labels)) // 2)):
             raise _regression(name, fractional[0])
     check_limit("classes", len(names))
     index: dict[str | None, int] = {label: code for code, label in enumerate(names)}
     return torch.tensor([index.get(label, UNLABELLED) for label in labels], dtype=torch.int64), tuple(names)
+
+
+def _as_text(label: Any) -> str | None:
+    if label is None or label != label:
+        return None
+    return label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
 
 
 def _vector(y: Any, name: str) -> Any:

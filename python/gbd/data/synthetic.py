@@ -1,4 +1,4 @@
-"""Seeded data that looks like the real sets, for the demo, tests and benchmarks. No figure from it is real."""
+"""Seeded data that looks like the real sets, for the demo, tests and benchmarks."""
 
 from collections.abc import Callable
 from functools import partial

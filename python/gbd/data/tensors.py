@@ -1,5 +1,6 @@
 """From users' arrays to tensors, and the index arithmetic of packed ranges."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +10,22 @@ from torch import Tensor
 from gbd.errors import DataError
 
 
+def as_array(value: Any, name: str) -> np.ndarray:
+    try:
+        return np.asarray(value)
+    except ValueError:
+        raise DataError(f"{name} has rows of unequal length") from None
+
+
 def as_tensor(value: Any, name: str) -> Tensor:
     """A tensor of real numbers, which may share memory with `value`."""
     if not isinstance(value, Tensor):
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            raise DataError(f"{name} has rows of unequal length") from None
+        array = as_array(value, name)
         if array.dtype.kind not in "biuf" or array.dtype.itemsize > 8:
             raise DataError(f"{name} must hold numbers, not {array.dtype}")
         dtype = np.int64 if array.dtype.kind == "u" else array.dtype.newbyteorder("=")
+        if min(array.strides, default=0) < 0:  # an axis of length 1 counts as contiguous even so
+            array = array.copy()
         value = torch.from_numpy(np.require(array, dtype, ["C", "W", "A"]))
     if value.is_complex():
         raise DataError(f"{name} must hold real numbers, not {value.dtype}")
@@ -82,6 +89,13 @@ def gather_ranges(offsets: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
     packed = offsets_of(offsets[ids + 1] - starts)
     items = (starts - packed[:-1]).index_select(0, owners(packed))
     return items.add_(torch.arange(len(items), device=items.device)), packed
+
+
+def float_zeros(shape: Sequence[int], device: torch.device) -> Tensor:
+    """NumPy asks for huge pages and torch does not, so its large arrays fill several times sooner."""
+    if device.type == "cpu":
+        return torch.from_numpy(np.zeros(shape, np.float32))
+    return torch.zeros(shape, dtype=torch.float32, device=device)
 
 
 def first(mask: Tensor) -> int:

@@ -1,0 +1,49 @@
+// What loading needs on the host: sorting node pairs into rows, and finding names.
+#pragma once
+
+#include <vector>
+
+#include "core/views.hpp"
+
+namespace gbd {
+
+// Pair p joins from[p] and to[p], which the caller has checked to be nodes. There are under 2^31 pairs.
+struct Pairs {
+  const int32_t* from = nullptr;
+  const int32_t* to = nullptr;
+  int64_t count = 0;
+};
+
+// If the pairs are the entries of a symmetric graph, sorted and without repeats, writes that graph's
+// offsets and returns true.
+bool index_sorted_pairs(Context& context, Pairs pairs, Span<int64_t> offsets);
+
+// The distinct entries of both directions of all pairs, in runs that together are in row order.
+struct SortedEntries {
+  struct Run {
+    const uint32_t* words = nullptr;
+    int64_t count = 0;
+  };
+  std::vector<Run> runs;
+  int64_t one_way = 0;
+};
+
+// Writes the offsets. The runs last as long as the context.
+SortedEntries sort_entries(Context& context, Pairs pairs, bool trace, Span<int64_t> offsets);
+
+// `source` is given if and only if the entries were traced. It gets each entry's first pair, or else the
+// first pair that is its reverse.
+void write_entries(const SortedEntries& entries, int32_t* neighbors, int64_t* source);
+
+// Arrow's layout: string i is bytes[offsets[i]] up to bytes[offsets[i + 1]].
+struct Strings {
+  const int32_t* offsets = nullptr;
+  const unsigned char* bytes = nullptr;
+  int64_t count = 0;
+  int64_t byte_count = 0;
+};
+
+// For each string of `queries`, in order, the position of its first occurrence in `names`, or -1.
+void find_names(Context& context, Strings names, const std::vector<Strings>& queries, int32_t* positions);
+
+}  // namespace gbd

@@ -1,0 +1,153 @@
+"""Containers as named attributes of nodes, edges and graphs, which is how PyG and networkx hold data."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gbd.data.features import degree_one_hot
+from gbd.data.graph_set import GraphSet
+from gbd.data.graphs import FEATURE_SOURCES, Graphs
+from gbd.data.labels import UNLABELLED, numbered
+from gbd.data.node_graph import NodeGraph
+from gbd.data.split import PARTS, Split
+from gbd.data.tensors import as_tensor
+from gbd.errors import DataError
+
+MASKS = tuple(f"{part}_mask" for part in PARTS)
+# Facts about the whole data, which every exported graph carries as attributes.
+LEGEND = ("class_names", "feature_source", "feature_names", "edge_feature_names")
+
+
+@dataclass
+class Attributes:
+    """Columns by name, over the nodes, the edges and the graphs of all the data."""
+
+    node: dict[str, Any] = field(default_factory=dict)
+    edge: dict[str, Any] = field(default_factory=dict)
+    graph: dict[str, Any] = field(default_factory=dict)
+
+    def labelled(self, task: str) -> dict[str, Any]:
+        return self.graph if task == "graph" else self.node
+
+
+def export(data: Graphs) -> Attributes:
+    found = Attributes({**data.node_attrs, "x": data.x}, dict(data.edge_attrs), dict(data.graph_attrs))
+    labelled = found.labelled(data.task)
+    if data.edge_attr is not None:
+        found.edge["edge_attr"] = data.edge_attr
+    if data.class_names:
+        labelled["y"] = data.y.clone()
+    if data.ids is not None:
+        labelled[f"{data.task}_id"] = data.ids
+    if isinstance(data, GraphSet) and data.node_ids is not None:
+        found.node["node_id"] = data.node_ids
+    if data.split is not None:
+        labelled.update(masks_of(data.split, len(data)))
+    for key, value in _legend(data).items():
+        found.graph[key] = (value,) * data.num_graphs
+    return found
+
+
+def masks_of(split: Split, count: int) -> dict[str, Tensor]:
+    none = torch.zeros(count, dtype=torch.bool, device=split.device)
+    return {
+        f"{part}_mask": none.index_fill(0, ids, True) for part, ids in split.to_state().items() if len(ids)
+    }
+
+
+def _legend(data: Graphs) -> dict[str, Any]:
+    """Only what the tensors do not imply."""
+    legend = {key: getattr(data, key) for key in LEGEND}
+    if data.feature_source == "given":
+        del legend["feature_source"]
+    if data.class_names and len(data):
+        low, high = (int(bound) for bound in torch.aminmax(data.y))
+        if data.class_names == numbered(high + 1) and (low >= 0 or data.task == "node"):
+            del legend["class_names"]
+    return {key: value for key, value in legend.items() if value}
+
+
+def absorb(task: str, edge_index: Tensor, node_offsets: Tensor, found: Attributes, **fields: Any) -> Any:
+    """The inverse of `export`, for edges that are numbered across all graphs. Empties `found`."""
+    labelled = found.labelled(task)
+    legend = {key: _pop_constant(found.graph, key) for key in LEGEND}
+    y = fields.pop("y", None)
+    if y is None:
+        y = labelled.pop("y", None)
+        if legend["class_names"] and _are_indices(y, len(legend["class_names"])):
+            fields["class_names"] = legend["class_names"]
+    fields.update(
+        x=found.node.pop("x", None),
+        y=y,
+        edge_attr=found.edge.pop("edge_attr", None),
+        ids=_pop_text(labelled, f"{task}_id"),
+        split=_pop_split(labelled),
+        node_attrs=found.node,
+        edge_attrs=found.edge,
+        graph_attrs=found.graph,
+    )
+    data: Graphs
+    if task == "graph":
+        data = GraphSet.from_edges(
+            edge_index, node_offsets, node_ids=_pop_text(found.node, "node_id"), **fields
+        )
+    else:
+        data = NodeGraph.from_edges(edge_index, int(node_offsets[-1]), **fields)
+    return data.trusted_replace(**_still_true(legend, data))
+
+
+def _still_true(legend: dict[str, Any], data: Graphs) -> dict[str, Any]:
+    """The user may have transformed the features since they were exported."""
+    widths = {"feature_names": data.x, "edge_feature_names": data.edge_attr}
+    facts = {
+        key: legend[key]
+        for key, matrix in widths.items()
+        if isinstance(legend[key], tuple) and matrix is not None and len(legend[key]) == matrix.shape[1]
+    }
+    source = legend["feature_source"]
+    if source == "degree":
+        difference = (
+            data.x.to_sparse() - degree_one_hot(data.adjacency.degree, data.num_features - 1).to_sparse()
+        )
+        source = None if difference.coalesce().values().any() else source
+    if source in FEATURE_SOURCES and not data.degree_features:
+        facts["feature_source"] = source
+    return facts
+
+
+def _pop_constant(columns: dict[str, Any], key: str) -> Any:
+    """The text, or the tuple of texts, that every graph has under `key`."""
+    column = columns.get(key)
+    if not isinstance(column, tuple) or not column or not isinstance(value := column[0], str | tuple | list):
+        return None
+    if not all(isinstance(text, str) for text in value):
+        return None
+    if column.count(value) != len(column):
+        raise DataError(f"the graphs differ in {key}")
+    del columns[key]
+    return value if isinstance(value, str) else tuple(value)
+
+
+def _pop_text(columns: dict[str, Any], key: str) -> tuple[str, ...] | None:
+    column = columns.get(key)
+    return columns.pop(key) if isinstance(column, tuple) and set(map(type, column)) == {str} else None
+
+
+def _are_indices(y: Any, count: int) -> bool:
+    if not isinstance(y, Tensor) or y.dim() != 1 or y.dtype != torch.int64:
+        return False
+    return bool(((y >= UNLABELLED) & (y < count)).all())
+
+
+def _pop_split(columns: dict[str, Any]) -> Split | None:
+    """Masks that are no split, because they overlap or hold several, stay ordinary attributes."""
+    masks = {key: columns[key] for key in MASKS if key in columns}
+    if not masks or not all(
+        isinstance(m, Tensor) and m.dtype == torch.bool and m.dim() == 1 for m in masks.values()
+    ):
+        return None
+    if (torch.stack(list(masks.values())).sum(0) > 1).any():
+        return None
+    return Split(*(as_tensor(columns.pop(key, ()), key) for key in MASKS))

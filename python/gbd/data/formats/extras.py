@@ -1,0 +1,36 @@
+"""What a format cannot hold, kept beside it so that saving loses nothing.
+
+The writer reads its own files back and stores each field that came back different. The reader puts those
+fields back only if the files still read the same, so extras can never be attached to edited data.
+"""
+
+from pathlib import Path
+
+from gbd.archive import State, digest
+from gbd.data.graphs import Graphs
+from gbd.errors import DataError
+
+FILE = "extras.gbd"
+KIND = "data extras"
+
+
+def difference(data: Graphs, plain: Graphs) -> State:
+    read_back = plain.content()
+    fields = {
+        key: value
+        for key, value in data.content().items()
+        if value is not read_back[key] and digest({key: value}) != digest({key: read_back[key]})
+    }
+    return {"plain": plain.fingerprint if fields else None, "fields": fields}
+
+
+def restore(plain: Graphs, extras: State, path: Path) -> Graphs:
+    fields = extras.get("fields")
+    if not isinstance(fields, dict):
+        raise DataError(f"{path}: not a {KIND} file written by gbd")
+    if not fields:
+        return plain
+    if extras.get("plain") != plain.fingerprint:
+        note = f"the data was edited after gbd saved it, so its stored {', '.join(fields)} are not used"
+        return plain.trusted_replace(notes=(*plain.notes, note))
+    return type(plain).from_state({**plain.to_state(), **fields})

@@ -1,0 +1,73 @@
+"""Steps that several formats share."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gbd.data.columns import take
+from gbd.data.features import from_entries
+from gbd.data.graph_set import GraphSet
+from gbd.data.graphs import Graphs
+from gbd.data.labels import UNLABELLED
+from gbd.data.limits import check_limit
+from gbd.data.tensors import as_integers, as_tensor, check_offsets, check_range, offsets_of, owners
+from gbd.errors import DataError
+
+
+def csr_entries(indptr: Any, indices: Any, shape: Any, name: str) -> tuple[Tensor, tuple[int, int]]:
+    """The [2, entries] positions and the shape of a matrix, from untrusted CSR arrays."""
+    offsets, columns = as_integers(indptr, f"{name} indptr"), as_integers(indices, f"{name} indices")
+    sizes = as_integers(shape, f"{name} shape").view(-1).tolist()
+    if len(sizes) != 2 or min(sizes) < 0 or offsets.shape != (sizes[0] + 1,) or columns.dim() != 1:
+        raise DataError(f"{name} has the shape {sizes[:3]}, which its indptr and indices do not fit")
+    check_offsets(offsets, len(columns), f"{name} indptr")
+    check_range(columns, 0, sizes[1], f"{name} indices")
+    return torch.stack([owners(offsets), columns]), (sizes[0], sizes[1])
+
+
+def csr_features(indptr: Any, indices: Any, data: Any, shape: Any, name: str) -> Tensor:
+    entries, sizes = csr_entries(indptr, indices, shape, name)
+    values = as_tensor(data, f"{name} data").float()
+    if values.shape != entries[0].shape:
+        raise DataError(f"{name} has {values.numel()} values for {entries.shape[1]} indices")
+    check_limit("features", sizes[1])
+    return from_entries(entries, values, sizes)
+
+
+def without_self_loops(edge_index: Tensor) -> tuple[Tensor, list[str]]:
+    """For the public sets whose published sizes leave them out. Returns a note too."""
+    loops = edge_index[0] == edge_index[1]
+    count = len(edge_index[0, loops].unique())
+    return (edge_index[:, ~loops], [f"removed {count:,} self-loops"]) if count else (edge_index, [])
+
+
+def grouped_set(
+    graph: Tensor, count: int, edge_index: Tensor, nodes: dict[str, Any], **fields: Any
+) -> GraphSet:
+    """A set of `count` graphs from each node's graph, in any order. `nodes` holds the fields of nodes."""
+    if (graph.diff() < 0).any():
+        order = graph.argsort(stable=True)
+        nodes, edge_index = take(nodes, order), order.argsort()[edge_index]
+    sizes = graph.bincount(minlength=count)
+    if empty := int((sizes == 0).sum()):
+        fields["notes"] = [*fields.get("notes", ()), f"{empty:,} graphs have no node"]
+    return GraphSet.from_edges(edge_index, offsets_of(sizes), **nodes, **fields)
+
+
+def integer_labels(data: Graphs) -> np.ndarray | None:
+    """The labels as the user wrote them, if all are integers, with -1 for unlabelled nodes."""
+    names = data.class_names
+    if not all(
+        name.removeprefix("-").isdecimal() and len(name) < 16 and str(int(name)) == name for name in names
+    ):
+        return None
+    if (data.task == "node" and "-1" in names) or (data.task == "graph" and (data.y < 0).any()):
+        return None
+    return np.array([*map(int, names), UNLABELLED], np.int64)[data.y.numpy()]
+
+
+def are_keys(ids: tuple[str, ...] | None) -> bool:
+    """Whether a file could tell rows apart by these ids."""
+    return ids is not None and len({text for text in ids if text and text == text.strip()}) == len(ids)

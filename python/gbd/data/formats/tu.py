@@ -1,0 +1,209 @@
+"""The text format of the TUDataset collection: NAME_A.txt and the files beside it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gbd.data.assemble import Repeats
+from gbd.data.formats.folder import Folder
+from gbd.data.formats.parts import grouped_set, integer_labels
+from gbd.data.graph_set import GraphSet
+from gbd.data.graphs import Graphs
+from gbd.data.labels import encode_labels
+from gbd.data.node_features import encode_categories, feature_fields, side_by_side, sources_of
+from gbd.data.tensors import first
+from gbd.data.text.matrix import read_floats, read_integers
+from gbd.data.text.sheet import write_table
+from gbd.data.text.table import Table
+from gbd.errors import DataError
+
+_SUFFIXES = ("_a.txt", "_graph_indicator.txt")
+_TWO_DECIMAL_COMMAS = re.compile(rb"\s*-?\d+,\d+, +-?\d+,\d")
+
+
+def names_in(folder: Folder) -> list[str]:
+    found = {
+        path.name.lower()[: -len(end)]: path.name[: -len(end)]
+        for end in _SUFFIXES
+        for path in folder.ending(end)
+    }
+    return sorted(found.values())
+
+
+def read(folder: Folder, repeats: Repeats) -> GraphSet:
+    name, *others = names_in(folder)
+    if others:
+        raise DataError(
+            f"{folder.path}: it holds several TU sets ({name}, {others[0]}); give each its own folder"
+        )
+    files = _Files(folder, name)
+    y, class_names = encode_labels(files.graph_labels(), "graph", renumber=True)
+    graph, first_graph = files.graph_of_nodes(len(y))
+    edge_index, notes = files.edges(graph, first_graph)
+
+    nodes = len(graph), "graph_indicator"
+    labels, attributes = files.labels("node_labels", *nodes), files.attributes("node_attributes", *nodes)
+    source = "attributes" if labels is None else "labels"
+    graph_attributes = files.attributes("graph_attributes", len(y), "graph_labels")
+    return grouped_set(
+        graph,
+        len(y),
+        edge_index,
+        feature_fields(labels, attributes, source),
+        y=y,
+        class_names=class_names,
+        name=name,
+        feature_source=source,
+        graph_attrs={} if graph_attributes is None else {"graph_attributes": graph_attributes},
+        notes=notes,
+        repeats=repeats,
+        locate_edge=files.pairs.locate,
+        **files.edge_fields(),
+    )
+
+
+class _Files:
+    def __init__(self, folder: Folder, name: str) -> None:
+        self._folder, self._name = folder, name
+        self._ends, self.pairs = read_integers(*self._read("A"), width=2)
+
+    def _has(self, part: str) -> bool:
+        return f"{self._name}_{part}.txt" in self._folder
+
+    def _read(self, part: str) -> tuple[Path, bytes]:
+        return self._folder.read(f"{self._name}_{part}.txt")
+
+    def graph_labels(self) -> Tensor:
+        if self._has("graph_attributes") and not self._has("graph_labels"):
+            raise DataError("it has graph attributes and no graph labels: regression data is not supported")
+        try:
+            labels, table = read_integers(*self._read("graph_labels"))
+        except DataError as error:
+            if str(error).endswith("not an integer"):
+                raise DataError(f"{error}: regression data is not supported") from None
+            raise
+        if labels.shape[1] > 1:
+            raise table.error(0, f"a graph has {labels.shape[1]} labels: multi-label data is not supported")
+        return labels
+
+    def graph_of_nodes(self, count: int) -> tuple[Tensor, int]:
+        """Each node's graph from 0, and the number that the file gives the first graph."""
+        numbers, table = read_integers(*self._read("graph_indicator"), width=1)
+        graph, labels = numbers.view(-1), f"{self._name}_graph_labels.txt has {count:,} rows"
+        base = 0 if graph.min() == 0 else 1
+        if (outside := (graph < base) | (graph >= base + count)).any():
+            raise table.error(first(outside), f"it names graph {int(graph[first(outside)])}, but {labels}")
+        if (named := int(graph.max()) + 1 - base) < count:
+            raise DataError(f"{table.path}: it names {named:,} graphs, but {labels}; one may be cut off")
+        return graph - base, base
+
+    def edges(self, graph: Tensor, first_graph: int) -> tuple[Tensor, list[str]]:
+        ends, count = self._ends, len(graph)
+        low, high = (int(bound) for bound in torch.aminmax(ends))
+        base = 0 if low == 0 else 1
+        if low < 0 or high >= base + count:
+            row, side = divmod(first(((ends < 0) | (ends >= base + count)).view(-1)), 2)
+            known = f"{self._name}_graph_indicator.txt has the nodes {base} to {base + count - 1}"
+            raise self.pairs.error(row, f"unknown node {int(ends[row, side])}: {known}")
+        edge_index = torch.empty(2, len(ends), dtype=torch.int32).copy_(ends.T)
+        if first_graph == 0 and base == 1 and high < count and _crossing(graph, edge_index) is None:
+            if _crossing(graph, edge_index - 1) is None:
+                raise DataError(
+                    f"{self.pairs.path}: it is ambiguous whether nodes start at 1, or at 0 as graphs do"
+                )
+            base = 0
+        edge_index -= base
+        if (at := _crossing(graph, edge_index)) is not None:
+            (u, v), (g, h) = ends[at].tolist(), (graph[edge_index[:, at]] + first_graph).tolist()
+            raise self.pairs.error(at, f"the edge {u}, {v} joins graph {g} and graph {h}")
+        return edge_index, [] if base else ["node ids start at 0"]
+
+    def edge_fields(self) -> dict[str, Any]:
+        edges = len(self._ends), "A"
+        labels, edge_attr = self.labels("edge_labels", *edges), self.attributes("edge_attributes", *edges)
+        if labels is None:
+            return {"edge_attr": edge_attr}
+        # Edge features are dense, so labels of thousands of kinds stay labels only.
+        if not (encoded := encode_categories(labels)).is_sparse:
+            edge_attr = encoded if edge_attr is None else side_by_side(edge_attr, encoded)
+        return {"edge_attr": edge_attr, "edge_attrs": {"edge_labels": labels}}
+
+    def labels(self, part: str, count: int, other: str) -> Tensor | None:
+        if not self._has(part):
+            return None
+        values, table = read_integers(*self._read(part))
+        self._check_length(table, count, other)
+        return values.squeeze(1)
+
+    def attributes(self, part: str, count: int, other: str) -> Tensor | None:
+        if not self._has(part):
+            return None
+        path, raw = self._read(part)
+        values, table = read_floats(path, raw)
+        self._check_length(table, count, other)
+        split_numbers = table.width == 2 and self.pairs.delimiter != b"," and b"." not in raw
+        if table.delimiter == b"," and (split_numbers or _TWO_DECIMAL_COMMAS.match(raw)):
+            raise table.error(0, "its commas are ambiguous: they may be decimal commas; write decimal points")
+        return values
+
+    def _check_length(self, table: Table, count: int, other: str) -> None:
+        if len(table) != count:
+            raise DataError(
+                f"{table.path}: it has {len(table):,} rows, but {self._name}_{other}.txt has {count:,}; "
+                "one may be cut off"
+            )
+
+
+def _crossing(graph: Tensor, edge_index: Tensor) -> int | None:
+    """The first pair that joins two graphs."""
+    graphs = graph.int().index_select(0, edge_index.view(-1)).view(2, -1)
+    return None if graphs[0].equal(graphs[1]) else first(graphs[0] != graphs[1])
+
+
+def write(data: Graphs, path: Path) -> None:
+    if not isinstance(data, GraphSet):
+        raise DataError("the TU format holds sets of graphs, and this is one graph with node labels")
+    y = integer_labels(data)
+    parts = {
+        "A": data.edge_index.T + 1,
+        "graph_indicator": data.batch + 1,
+        "graph_labels": data.y if y is None else torch.from_numpy(y),
+        "graph_attributes": data.graph_attrs.get("graph_attributes"),
+        **_node_parts(data),
+        **_edge_parts(data),
+    }
+    for part, values in parts.items():
+        if isinstance(values, Tensor) and values.numel():
+            matrix = values.to_dense().unsqueeze(-1).flatten(1).numpy()
+            write_table(path / f"{path.name}_{part}.txt", list(np.ascontiguousarray(matrix.T)))
+
+
+def _node_parts(data: GraphSet) -> dict[str, Any]:
+    labels, attributes = sources_of(data)
+    if isinstance(labels, tuple) and data.feature_source != "degree":
+        labels, attributes = None, data.x
+    if data.feature_source == "given" or (labels is None and attributes is data.x):
+        labels = _as_labels(data.x)
+        attributes = data.x if labels is None else None
+    return {"node_labels": labels, "node_attributes": attributes}
+
+
+def _edge_parts(data: GraphSet) -> dict[str, Any]:
+    labels, edge_attr = data.edge_attrs.get("edge_labels"), data.edge_attr
+    if isinstance(labels, Tensor) and labels.numel() and edge_attr is not None:
+        encoded = encode_categories(labels.long()).to_dense()
+        if edge_attr[:, -encoded.shape[1] :].equal(encoded):
+            return {"edge_labels": labels.long(), "edge_attributes": edge_attr[:, : -encoded.shape[1]]}
+    return {"edge_attributes": edge_attr}
+
+
+def _as_labels(x: Tensor) -> Tensor | None:
+    """The labels whose one-hot encoding is `x`, if there are any: other tools read only labels by default."""
+    if x.is_sparse or not x.numel():
+        return None
+    labels = x.argmax(1)
+    return labels if encode_categories(labels).to_dense().equal(x) else None

@@ -1,0 +1,107 @@
+"""Reads whatever format lies at a path."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from gbd import archive
+from gbd.data.assemble import Repeats
+from gbd.data.formats import csv, extras, npz, planetoid, public, tu
+from gbd.data.formats.folder import Folder, refuse_web_page
+from gbd.data.graphs import Graphs
+from gbd.errors import DataError
+
+Reader = Callable[[Folder, Repeats], Graphs]
+
+_MAX_DEPTH = 4
+_EXPECTED = "TU or Planetoid files, nodes.csv with edges.csv, a zip of those, or an .npz file"
+
+
+def read(path: Path, repeats: Repeats) -> Graphs:
+    """Every error names the file, or else `path`."""
+    try:
+        return _read(path, repeats, unzip=True)
+    except DataError as error:
+        raise DataError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+    except OSError as error:
+        raise DataError(f"{error.filename or path}: {error.strerror or error}") from None
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "allocate memory" not in str(error):
+            raise
+        raise DataError(f"{path}: there is not enough memory to load it") from None
+
+
+def holds_data(path: Path) -> bool:
+    return path.is_file() or (path.is_dir() and _locate(path) is not None)
+
+
+def _reader(folder: Folder) -> Reader | None:
+    if any(name in folder for name in csv.FILES):
+        return csv.read
+    if tu.names_in(folder):
+        return tu.read
+    if planetoid.names_in(folder):
+        return planetoid.read
+    if any(name in folder for name in public.FLICKR_FILES):
+        return public.read_flickr
+    return public.read_ogb if public.is_ogb(folder) else None
+
+
+def _locate(path: Path) -> Path | None:
+    """The folder or file with the data: here, in raw/ as PyG has it, or in the only folder or archive."""
+    for _ in range(_MAX_DEPTH):
+        folder = Folder(path)
+        if _reader(folder):
+            return path
+        inner = [entry for entry in folder.folders() if entry.name.lower() == "raw"]
+        inner = inner or folder.ending(".npz") + folder.ending(".zip") + folder.folders()
+        if len(inner) != 1:
+            return None
+        if (path := inner[0]).is_file():
+            return path
+    return None
+
+
+def _read(path: Path, repeats: Repeats, unzip: bool) -> Graphs:
+    found = _locate(path) if path.is_dir() else path
+    if found is None:
+        raise DataError(f"{path}: found no single data set here; expected {_EXPECTED}")
+    if found.is_dir() and (reader := _reader(folder := Folder(found))):
+        data = reader(folder, repeats)
+        if extras.FILE not in folder:
+            return data
+        stored = folder.file(extras.FILE)
+        return extras.restore(data, archive.load_state(stored, extras.KIND), stored)
+    if found.suffix.lower() == ".npz":
+        return _read_npz(found, repeats)
+    if found.suffix.lower() == ".zip" and unzip:
+        return _read_zip(found, repeats)
+    hint = "; give its folder" if found.suffix.lower() in (".csv", ".txt") else ""
+    raise DataError(f"{found}: expected {_EXPECTED}{hint}")
+
+
+def _read_npz(path: Path, repeats: Repeats) -> Graphs:
+    refuse_web_page(path)
+    arrays = archive.read_arrays(path)
+    if "adj_indptr" in arrays:
+        return public.read_amazon(path, arrays)
+    stored = archive.unpack_state(arrays, extras.KIND, path) if archive.HEADER in arrays else {"fields": {}}
+    plain = {key: array for key, array in arrays.items() if not key.startswith(archive.PREFIX)}
+    return extras.restore(npz.read(path, plain, repeats), stored, path)
+
+
+def _read_zip(path: Path, repeats: Repeats) -> Graphs:
+    refuse_web_page(path)
+    with tempfile.TemporaryDirectory(prefix="gbd-") as scratch:
+        unpacked = (
+            Path(scratch) / path.name.lstrip(".").rpartition(".")[0]
+            if path.stem.strip(".")
+            else Path(scratch)
+        )
+        unpacked.mkdir(exist_ok=True)
+        with archive.open_zip(path) as members:
+            members.extractall(unpacked)
+        try:
+            return _read(unpacked, repeats, unzip=False)
+        except DataError as error:
+            raise DataError(str(error).replace(str(unpacked), str(path))) from None

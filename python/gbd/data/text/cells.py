@@ -1,0 +1,90 @@
+"""What the text of a cell means: a number under either decimal mark, or text that no spreadsheet may run."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Fail = Callable[[int, str], Exception]
+"""Makes the error for the cell at a position, from the end of a sentence about it."""
+
+
+def _number(mark: str, group: str) -> str:
+    return rf"^[+-]?((\d+|[1-9]\d{{0,2}}([{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?$"
+
+
+_WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
+_MEANT_AS_NUMBER = r"(?i)^(\PL*\pN(\PL*e)?\PL*|[+-]?(nan|inf|infinity)|n/?a|null|none|true|false|#.*[!?a])$"
+_DATE = r"^\d{1,4}(-\d\d?-|/\d\d?/)\d{1,4}|^\d\d?\.\d\d?\.\d{4}"
+_FORMULA = r"^'*[=+\-@\t\r]"
+_SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
+
+
+def flags(mask: Any) -> np.ndarray:
+    """An Arrow boolean column as a NumPy array."""
+    return as_numpy(pc.cast(mask, pa.uint8())).view(bool)
+
+
+def as_numpy(column: Any) -> np.ndarray:
+    # Through DLPack, because to_numpy() imports pandas, which takes longer than most loads.
+    return np.from_dlpack(column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column)
+
+
+def matches(cells: Any, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(cells, pattern))
+
+
+def is_empty(cells: Any) -> np.ndarray:
+    return as_numpy(pc.binary_length(cells)) == 0
+
+
+def is_text(cells: Any) -> bool:
+    """Whether a column holds words, as against numbers of which some may be missing or mistyped."""
+    numeric = (matches(cells, _MEANT_AS_NUMBER) & ~matches(cells, _DATE)).sum()
+    return bool(not numeric or 2 * numeric < (~is_empty(cells)).sum())
+
+
+def parse_numbers(cells: Any, point_is_usual: bool, fail: Fail) -> np.ndarray:
+    """float64 values. All cells must use one decimal mark, and 1,234 needs another cell to show which."""
+    cells = pc.replace_substring_regex(
+        pc.replace_substring_regex(cells, "(?i)^true$", "1"), "(?i)^false$", "0"
+    )
+    point, comma = matches(cells, _WITH_POINT), matches(cells, _WITH_COMMA)
+    if (bad := ~(point | comma)).any():
+        raise fail(int(bad.argmax()), "which is not a finite number")
+    if not point.all() and not comma.all():
+        odd, mark, other = (
+            (point, "point", "comma") if comma.sum() > point.sum() else (comma, "comma", "point")
+        )
+        raise fail(
+            int((odd & (point != comma)).argmax()), f"with a decimal {mark}, where others have a {other}"
+        )
+    if point.all() and comma.all() and (unsure := matches(cells, "," if point_is_usual else "[,.]")).any():
+        raise fail(
+            int(unsure.argmax()),
+            "which is ambiguous: the mark could be a decimal mark or a thousands separator; "
+            "save with commas between columns, decimal points and no thousands separators",
+        )
+    if point.all():
+        cells = pc.replace_substring(cells, ",", "")
+    else:
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
+    return as_numpy(pc.cast(pc.ascii_ltrim(cells, "+"), pa.float64()))
+
+
+def _is_formula(cells: Any) -> Any:
+    return pc.and_not(
+        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _SIGNED_NUMBER)
+    )
+
+
+def escape_formulas(cells: Any) -> Any:
+    """An apostrophe keeps a formula as text. Cells that look escaped get one more, to be reversible."""
+    return pc.if_else(_is_formula(cells), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+
+
+def unescape_formulas(cells: Any) -> Any:
+    escaped = pc.and_(_is_formula(cells), pc.starts_with(cells, "'"))
+    return pc.if_else(escaped, pc.utf8_replace_slice(cells, 0, 1, ""), cells)

@@ -1,0 +1,17 @@
+"""From node pairs to the entries of an undirected graph, and from names to positions."""
+
+from collections.abc import Sequence
+
+
+def merge_edges(pairs: Sequence[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    """The sorted entries, each with the first pair that gives it, or else the first that gives its reverse."""
+    source: dict[tuple[int, int], int] = {}
+    for at, (u, v) in enumerate(pairs):
+        source.setdefault((u, v), at)
+    for at, (u, v) in enumerate(pairs):
+        source.setdefault((v, u), at)
+    return dict(sorted(source.items()))
+
+
+def find_names(names: Sequence[str], queries: Sequence[str]) -> list[int]:
+    return [names.index(query) if query in names else -1 for query in queries]
