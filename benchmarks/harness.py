@@ -22,7 +22,7 @@ Contenders = dict[str, Callable[[], object]]
 
 @dataclass
 class Epochs:
-    """A peer's training. The printed table may time its first few epochs and scale them up; asv never does."""
+    """A peer's training. The printed table may time a few epochs and scale up; asv never does."""
 
     build: Callable[[], Callable[[int], object]]
     """Does the peer's untimed preparation, and gives train(epochs)."""

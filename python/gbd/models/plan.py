@@ -83,7 +83,7 @@ class Plan:
         return Batch(self, operators[::-1], self.features.blocks(rows, self.device), kept[::-1])
 
     def share_inputs(self, batches: list["Batch"]) -> None:
-        """Give the batches the same feature rows, so that one product with the first weight serves them all."""
+        """Give the batches the same feature rows, so that one product with the first weight serves all."""
         computed = [batch.rows[1] for batch in batches]
         matrix, rows = host().cut(self.levels[0][0], torch.cat(computed), self.layer.parts, True)
         inputs = self.features.blocks(rows, self.device)
