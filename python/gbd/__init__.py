@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from gbd import attacks, defenses, experiments, kernels, models, reference, report
     from gbd._native import set_num_threads
     from gbd.data import GraphSet, NodeGraph, Split, load, save
+    from gbd.defenses.audit import audit
     from gbd.errors import DataError, GbdError, SettingError
     from gbd.evaluation import evaluate
     from gbd.training import train
@@ -19,6 +20,7 @@ __all__ = [
     "SettingError",
     "Split",
     "attacks",
+    "audit",
     "defenses",
     "evaluate",
     "experiments",
@@ -36,6 +38,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["GraphSet", "NodeGraph", "Split", "load", "save"], "data"),
     **dict.fromkeys(["DataError", "GbdError", "SettingError"], "errors"),
+    "audit": "defenses.audit",
     "evaluate": "evaluation",
     "set_num_threads": "_native",
     "train": "training",

@@ -1,5 +1,6 @@
 """Defenses against backdoors. Each is fitted on training data alone, and gives a `Guard`."""
 
+from gbd.defenses.audit import Audit
 from gbd.defenses.base import Defense
 from gbd.defenses.dmgnn import DMGNN
 from gbd.defenses.guard import Guard
@@ -16,6 +17,7 @@ __all__ = [
     "MAD",
     "OD",
     "RIGBD",
+    "Audit",
     "Defense",
     "Guard",
     "MADDistance",

@@ -1,0 +1,35 @@
+"""gbd.audit."""
+
+from typing import cast
+
+from gbd.data import Graphs, Split
+from gbd.defenses.audit.defense import Audit, TaskAudit
+from gbd.defenses.audit.findings import Findings
+from gbd.defenses.view import Data
+from gbd.errors import DataError
+
+
+def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
+    """Look for a backdoor in `data`, which is left as it is.
+
+    Every label counts as a training label, unless a `split` says which do.
+    """
+    if not isinstance(data, Graphs):
+        raise TypeError(
+            f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; "
+            "read it with gbd.load, or convert it with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
+        )
+    if len(data.y[data.y >= 0].unique()) < 2:
+        raise DataError(f"data needs labels of at least two classes to be audited, and {data.name} has not")
+    guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed)
+    detector = cast(TaskAudit, guard.defense)
+    suspects = sorted(detector.suspects(guard), key=lambda suspect: (-suspect.score, suspect.index))
+    return Findings(
+        target=guard.state["target"],
+        summary=guard.state["summary"],
+        suspects=suspects,
+        scores=detector.scores(guard),
+        sketch=detector.sketch(guard),
+        guard=guard,
+        cleaned=detector.cleaned(guard, suspects) if suspects else data,
+    )
