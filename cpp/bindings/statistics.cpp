@@ -63,7 +63,7 @@ py::object call_select_score(py::handle tensor, int64_t rank) {
   return with_float_type(tensor, [&]<class T>(Call& call, T) {
     const auto scores = call.span<const T>(tensor, "scores");
     require(is_row(rank, scores.size), "rank must be that of a score");
-    auto result = call.empty<T>(1);
+    auto result = call.scalar<T>();
     call.run([&] { select_score(call, scores, rank, result.data()); });
     return result.release();
   });

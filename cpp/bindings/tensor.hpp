@@ -97,6 +97,12 @@ class Call final : public Context {
     return Output<T>(allocate(type_of<T>(), shape, sizeof...(Extents)));
   }
 
+  template <class T>
+  Output<T> scalar() const {
+    int64_t unused = 0;
+    return Output<T>(allocate(type_of<T>(), &unused, 0));
+  }
+
   // Runs kernels with the GIL released.
   template <class Kernels>
   auto run(const Kernels& kernels) const {

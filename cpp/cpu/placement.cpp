@@ -86,28 +86,32 @@ class Distances {
     queue_.resize(static_cast<size_t>(size) + 1);
   }
 
+  // A level's rows are first copied end to end, a batch at a time. The loop that visits them then has no
+  // branch on a row's length, and its loads are known early enough to be fetched together.
   void add_source(const Csr& adjacency, int32_t first, int32_t source) {
+    constexpr int64_t kBatch = 256, kShortRow = 16;
     const int64_t* offsets = adjacency.offsets + first;
-    const int32_t* neighbors = adjacency.indices;
-    uint32_t* distance = distance_.data();
-    int32_t* queue = queue_.data();
-    distance[source] = 0;
-    queue[0] = source;
-    for (int64_t head = 0, tail = 1; head < tail; ++head) {
-      constexpr int kAhead = 8;
-      if (head + 2 * kAhead < tail) {
-        __builtin_prefetch(offsets + queue[head + 2 * kAhead]);
-        __builtin_prefetch(neighbors + offsets[queue[head + kAhead]]);
+    const int32_t* queue = queue_.data();
+    int32_t batch[kBatch + kShortRow];
+    distance_[source] = 0, queue_[0] = source, tail_ = 1;
+    uint32_t next = 1;
+    for (int64_t head = 0, level_end = 1; head < level_end;) {
+      int64_t count = 0;
+      for (; head < level_end && count < kBatch; ++head) {
+        if (head + 2 * kAhead < level_end) {
+          __builtin_prefetch(offsets + queue[head + 2 * kAhead]);
+          __builtin_prefetch(adjacency.indices + offsets[queue[head + kAhead]]);
+        }
+        const int64_t begin = offsets[queue[head]], length = offsets[queue[head] + 1] - begin;
+        if (length > kShortRow || begin + kShortRow > adjacency.entries) {
+          visit(adjacency.indices + begin, length, first, next);
+          continue;
+        }
+        std::memcpy(batch + count, adjacency.indices + begin, sizeof(int32_t) * kShortRow);
+        count += length;
       }
-      const int32_t node = queue[head];
-      const uint32_t next = distance[node] + 1;
-      for (int64_t at = offsets[node], end = offsets[node + 1]; at < end; ++at) {
-        const int32_t neighbor = neighbors[at] - first;
-        const uint32_t known = distance[neighbor];
-        queue[tail] = neighbor;  // no branch: the entry counts only if the tail moves past it
-        tail += next < known;
-        distance[neighbor] = std::min(known, next);
-      }
+      visit(batch, count, first, next);
+      if (head == level_end) level_end = tail_, ++next;
     }
   }
 
@@ -118,8 +122,28 @@ class Distances {
   }
 
  private:
+  static constexpr int64_t kAhead = 16;
+  static constexpr size_t kCachedNodes = 8192;
+
+  void visit(const int32_t* nodes, int64_t count, int32_t first, uint32_t next) {
+    uint32_t* distance = distance_.data();
+    int32_t* tail = queue_.data() + tail_;
+    if (distance_.size() > kCachedNodes) {
+      for (int64_t i = 0; i < count; ++i) __builtin_prefetch(distance + (nodes[i] - first));
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      const int32_t node = nodes[i] - first;
+      const uint32_t known = distance[node];
+      *tail = node;  // no branch: it counts only if the tail moves past it
+      tail += next < known;
+      distance[node] = std::min(known, next);
+    }
+    tail_ = tail - queue_.data();
+  }
+
   std::vector<uint32_t> distance_;
   std::vector<int32_t> queue_;
+  int64_t tail_ = 0;
 };
 
 // Calls place(graph, its row of `chosen`, how many it must fill, workspace) for each graph that has a node.

@@ -39,7 +39,7 @@ GBD_INLINE double total(Doubles v) {
 
 template <class T>
 GBD_INLINE Moments<double> moments_about(double origin, const T* values, int64_t count) {
-  constexpr int kAheadBytes = 2048;
+  constexpr int kAheadBytes = 4096;
   Moments<Doubles> even, odd;
   int64_t i = 0;
   for (; i + 2 * kStep <= count; i += 2 * kStep) {
@@ -72,13 +72,13 @@ int64_t rows_per_piece(const FeatureRows<T>& rows) {
   return kValuesPerPiece / (typical + kRowOverhead);
 }
 
-// The processor follows a row by itself once it has seen its start.
+// The processor follows a long row by itself.
 template <class T>
 GBD_INLINE void prefetch_row(const FeatureRows<T>& rows, int64_t row) {
   if (!is_row(row, rows.count)) return;
   const auto* start = reinterpret_cast<const char*>(rows.row(row));
-  __builtin_prefetch(start);
-  __builtin_prefetch(start + kCacheLine);
+  const int64_t bytes = std::min<int64_t>(rows.stored(row) * sizeof(T), 8 * kCacheLine);
+  for (int64_t at = 0; at < bytes; at += kCacheLine) __builtin_prefetch(start + at, 0, 2);
 }
 
 template <bool Sparse, class Metric, class T>

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -53,7 +54,12 @@ def probability(value: float, name: str) -> float:
 
 def exact_share(value: float, name: str) -> Fraction:
     """The ratio that was meant: in floats, 0.29 of 100 would round down to 28."""
-    return Fraction(probability(value, name)).limit_denominator(10**9)
+    return _nearest_ratio(probability(value, name))
+
+
+@lru_cache
+def _nearest_ratio(value: float) -> Fraction:
+    return Fraction(value).limit_denominator(10**9)
 
 
 def check_graphs(data: object) -> None:
@@ -88,6 +94,8 @@ def dense(tensor: Tensor) -> Tensor:
 
 def floats(tensor: Tensor) -> Tensor:
     """float32 where that holds every value exactly, else float64."""
+    if tensor.dtype == torch.float32:
+        return tensor
     needs_double = tensor.element_size() > (4 if tensor.is_floating_point() else 2)
     return tensor.to(torch.float64 if needs_double else torch.float32)
 

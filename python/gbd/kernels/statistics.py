@@ -46,14 +46,14 @@ def top_cutoff(scores: Array, fraction: float, largest: bool = True) -> Tensor:
     floor(fraction × n). With no scores, the cut-off flags nothing.
     """
     values = check.floats(check.dense(check.numbers(scores, "scores", ("n",)))).contiguous()
-    count = len(values)
-    quota = math.floor(check.exact_share(fraction, "fraction") * count)
+    count, share = values.shape[0], check.exact_share(fraction, "fraction")
+    quota = count * share.numerator // share.denominator
     beyond_all = math.inf if largest else -math.inf
     if count == 0:
         return values.new_tensor(beyond_all)
-    spared = min(quota, count - 1)
-    cutoff = backend(values).select_score(values, count - 1 - spared if largest else spared)[0]
-    if math.isnan(cutoff):
+    rank = min(quota, count - 1)
+    cutoff = backend(values).select_score(values, count - 1 - rank if largest else rank)
+    if math.isnan(cutoff.item()):
         raise DataError(f"scores holds NaN, first at position {int(values.isnan().nonzero()[0])}")
     return cutoff if quota < count else values.new_tensor(-beyond_all)
 

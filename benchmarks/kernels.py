@@ -1,0 +1,276 @@
+"""The kernels, through their Python calls. Each peer starts from graphs of its own, already built."""
+
+import random
+from collections.abc import Sequence
+from functools import cache
+from itertools import combinations
+from typing import Any
+
+import igraph
+import networkx as nx
+import numpy as np
+import scipy.stats
+import torch
+from torch import Tensor
+
+import gbd
+from benchmarks.harness import Comparison, Contenders
+from gbd import kernels, reference
+from gbd.data import Graphs, GraphSet, NodeGraph, synthetic
+
+K = 5
+
+
+def random_graph(nodes: int, edges: int, features: int = 1) -> NodeGraph:
+    pairs = np.random.default_rng(0).integers(nodes, size=(2, edges))
+    return NodeGraph.from_edges(pairs, x=normal(nodes, features), y=torch.arange(nodes) % 2)
+
+
+def normal(*shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
+
+
+def numbers_in(name: str) -> list[int]:
+    """'169,343 x 128' gives [169343, 128]."""
+    return [int(word) for word in name.replace(",", "").split() if word.isdigit()]
+
+
+@cache
+def graphs_named(name: str) -> Graphs:
+    if name.endswith("nodes"):
+        return random_graph(nodes := numbers_in(name)[0], 3 * nodes)
+    return synthetic.molecules(numbers_in(name)[0]) if name.endswith("molecules") else gbd.load(name)
+
+
+def bare_networkx(data: Graphs) -> list[nx.Graph]:
+    """Without features, which would only slow the peers down."""
+    bounds = data.node_offsets if isinstance(data, GraphSet) else torch.tensor([0, data.num_nodes])
+    parts = data.edge_index.T.split(data.adjacency.offsets[bounds].diff().tolist())
+    graphs = [nx.empty_graph(size) for size in bounds.diff().tolist()]
+    for graph, pairs, first in zip(graphs, parts, bounds, strict=False):
+        graph.add_edges_from((pairs - first).tolist())
+    return graphs
+
+
+def lowest_degree(degrees: Sequence[int]) -> int:
+    lowest = min(degrees)
+    return random.choice([node for node, degree in enumerate(degrees) if degree == lowest])
+
+
+def place_with_networkx(graph: nx.Graph) -> list[int]:
+    chosen = [lowest_degree([degree for _, degree in graph.degree])]
+    while len(chosen) < min(K, len(graph)):
+        layers = list(nx.bfs_layers(graph, chosen))
+        all_reached = sum(map(len, layers)) == len(graph)
+        chosen.append(min(layers[-1] if all_reached else set(graph).difference(*layers)))
+    return chosen
+
+
+def place_with_igraph(graph: Any) -> list[int]:
+    chosen, nearest = [lowest_degree(graph.degree())], np.full(graph.vcount(), np.inf)
+    while len(chosen) < min(K, len(nearest)):
+        np.minimum(nearest, graph.distances(chosen[-1])[0], out=nearest)
+        chosen.append(int(nearest.argmax()))
+    return chosen
+
+
+class Placement(Comparison):
+    inputs = ("MUTAG", "NCI1", "DD", "1,000,000 nodes")
+    contenders = ("gbd", "networkx", "igraph")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        data = graphs_named(name)
+        graphs = bare_networkx(data)
+        igraphs = [igraph.Graph(len(graph), list(graph.edges)) for graph in graphs]
+        return {
+            "gbd": lambda: kernels.farthest_points(data, K),
+            "networkx": lambda: [place_with_networkx(graph) for graph in graphs],
+            "igraph": lambda: [place_with_igraph(graph) for graph in igraphs],
+        }
+
+
+class LowestDegree(Comparison):
+    inputs = ("NCI1",)
+    contenders = ("gbd", "numpy")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        data, rng = gbd.load(name), np.random.default_rng(0)
+        degree, batch, starts = (
+            data.adjacency.degree.numpy(),
+            data.batch.numpy(),
+            data.node_offsets[:-1, None].numpy(),
+        )
+
+        def with_numpy() -> np.ndarray:
+            order = np.argsort(batch * (degree.max() + 1) + degree + rng.random(len(batch)))
+            return order.take(starts + np.arange(K), mode="clip") - starts
+
+        return {"gbd": lambda: kernels.lowest_degree_nodes(data, K), "numpy": with_numpy}
+
+
+class Insertion(Comparison):
+    inputs = ("MUTAG", "NCI1")
+    contenders = ("gbd", "networkx", "networkx in place")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        data = gbd.load(name)
+        graphs, scratch = bare_networkx(data), bare_networkx(data)
+        nodes, trigger = kernels.farthest_points(data, K), kernels.er_trigger(K)
+        edges = trigger.triu().nonzero().tolist()
+
+        def in_place() -> None:
+            for graph, chosen in zip(scratch, nodes.tolist(), strict=True):
+                graph.remove_edges_from(combinations(chosen, 2))
+                graph.add_edges_from((chosen[i], chosen[j]) for i, j in edges if chosen[j] >= 0)
+
+        return {
+            "gbd": lambda: kernels.insert_trigger(data, nodes, trigger),
+            "networkx": lambda: reference.insert_trigger(graphs, nodes.numpy(), trigger.numpy()),
+            "networkx in place": in_place,
+        }
+
+
+class Subsampling(Comparison):
+    """The peer drops each edge independently, which is less than drawing an exact number of pairs."""
+
+    inputs = ("NCI1",)
+    contenders = ("gbd", "PyG dropout_edge")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        from torch_geometric.utils import dropout_edge
+
+        data = gbd.load(name)
+        return {
+            "gbd": lambda: kernels.subsample(data, 0.8),
+            "PyG dropout_edge": lambda: dropout_edge(data.edge_index, 0.2, force_undirected=True),
+        }
+
+
+class Attachment(Comparison):
+    inputs = ("169,343 nodes",)
+    contenders = ("gbd", "PyG")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        from torch_geometric.utils import to_undirected
+
+        graph, hosts = graphs_named(name), torch.arange(565) * 299
+        x_rows, internal = normal(len(hosts), 3, 1), torch.ones(len(hosts), 3, 3, dtype=torch.bool)
+        links = torch.tensor([True, False, False]).repeat(len(hosts), 1)
+
+        def with_pyg() -> tuple[Tensor, Tensor]:
+            first = len(graph) + 3 * torch.arange(len(hosts))
+            pairs = [(hosts, first), (first, first + 1), (first, first + 2), (first + 1, first + 2)]
+            new = to_undirected(torch.cat([torch.stack(pair) for pair in pairs], 1))
+            # Left unsorted, which spares the peer most of the work.
+            return torch.cat([graph.x, x_rows.flatten(0, 1)]), torch.cat([graph.edge_index, new], 1)
+
+        return {
+            "gbd": lambda: kernels.attach_triggers(graph, hosts, x_rows, internal, links),
+            "PyG": with_pyg,
+        }
+
+
+class Pruning(Comparison):
+    inputs = ("2,708 nodes", "169,343 nodes")
+    contenders = ("gbd", "torch")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        graph = graphs_named(name)
+        u, v = pairs = graph.edge_index
+        nodes, edges = normal(len(graph)) > 1.88, (u + v) % 33 == 0  # 3% of each
+        return {
+            "gbd": lambda: kernels.prune(graph, nodes, edges),
+            "torch": lambda: pairs[:, ~(nodes[u] | nodes[v] | edges)],
+        }
+
+
+class RowStd(Comparison):
+    """Summing the array is no peer: it shows what reading the memory costs."""
+
+    inputs = ("2,708 x 1,433", "169,343 x 128", "89,250 x 500")
+    contenders = ("gbd", "sum", "torch", "numpy")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        x = normal(*numbers_in(name))
+        return {
+            "gbd": lambda: kernels.row_std(x),
+            "sum": x.sum,
+            "torch": lambda: x.std(1, correction=0),
+            "numpy": lambda: x.numpy().std(1),
+        }
+
+
+def edge_inputs(name: str) -> tuple[Tensor, Tensor]:
+    edges, nodes, width = numbers_in(name)
+    return normal(nodes, width), torch.from_numpy(np.random.default_rng(0).integers(nodes, size=(2, edges)))
+
+
+def ends(x: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
+    return x.index_select(0, edge_index[0]), x.index_select(0, edge_index[1])
+
+
+class EdgeDistance(Comparison):
+    inputs = ("10,556 edges, 2,708 x 32", "1,166,243 edges, 169,343 x 32")
+    contenders = ("gbd", "torch")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        z, edge_index = edge_inputs(name)
+        return {
+            "gbd": lambda: kernels.edge_distance(z, edge_index),
+            "torch": lambda: torch.sub(*ends(z, edge_index)).norm(dim=1),
+        }
+
+
+class EdgeCosine(Comparison):
+    inputs = ("10,556 edges, 2,708 x 1,433", "1,166,243 edges, 169,343 x 128")
+    contenders = ("gbd", "torch")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        x, edge_index = edge_inputs(name)
+        return {
+            "gbd": lambda: kernels.edge_cosine(x, edge_index),
+            "torch": lambda: torch.linalg.vecdot(*ends(torch.nn.functional.normalize(x), edge_index)),
+        }
+
+
+class Entropy(Comparison):
+    inputs = ("2,708 x 7", "169,343 x 40")
+    contenders = ("gbd", "torch", "scipy")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        logits = normal(*numbers_in(name))
+
+        def with_torch() -> Tensor:
+            log_p = logits.log_softmax(1)
+            return -(log_p.exp() * log_p).sum(1)
+
+        return {
+            "gbd": lambda: kernels.entropy(logits),
+            "torch": with_torch,
+            "scipy": lambda: scipy.stats.entropy(scipy.special.softmax(logits.numpy(), 1), axis=1),
+        }
+
+
+class Cutoff(Comparison):
+    inputs = ("10,556 scores", "2,315,598 scores")
+    contenders = ("gbd", "numpy", "torch")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        scores = normal(*numbers_in(name))
+        rank = len(scores) - len(scores) * 3 // 100 - 1
+        return {
+            "gbd": lambda: kernels.top_cutoff(scores, 0.03),
+            "numpy": lambda: np.partition(scores.numpy(), rank)[rank],
+            "torch": lambda: scores.kthvalue(rank + 1),
+        }
