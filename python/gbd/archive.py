@@ -25,9 +25,9 @@ PathLike = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
 MAX_UNPACKED_BYTES = 32 << 30
-# Real data packs 3 to 50 times. Below the floor even the worst ratio is harmless.
+# Real text packs 3 to 50 times, and real arrays of few ones far more. Any ratio is allowed up to a floor.
 MAX_PACKING_RATIO = 250
-PACKING_RATIO_FLOOR = 64 << 20
+TEXT_FLOOR_BYTES, ARRAY_FLOOR_BYTES = 16 << 20, 512 << 20
 MAX_MEMBERS = 10_000
 
 PREFIX = "gbd_"
@@ -51,17 +51,16 @@ def atomic_write(path: PathLike) -> Iterator[Path]:
 
 
 @contextmanager
-def open_zip(path: PathLike) -> Iterator[zipfile.ZipFile]:
+def open_zip(path: PathLike, floor: int = TEXT_FLOOR_BYTES) -> Iterator[zipfile.ZipFile]:
     """Open a zip whose members stay inside it and unpack to a sane size."""
-    packed = os.path.getsize(path)
+    limit = min(MAX_UNPACKED_BYTES, max(floor, MAX_PACKING_RATIO * os.path.getsize(path)))
     try:
         with zipfile.ZipFile(path) as archive:
             _check_members(archive.infolist(), path)
             unpacked = sum(member.file_size for member in archive.infolist())
-            if unpacked > unpack_limit(packed):
+            if unpacked > limit:
                 raise DataError(
-                    f"{path}: it unpacks to {unpacked:,} bytes; the limit for its size is "
-                    f"{unpack_limit(packed):,}"
+                    f"{path}: it unpacks to {unpacked:,} bytes; the limit for its size is {limit:,}"
                 )
             yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeError) as error:
@@ -80,11 +79,6 @@ def _check_members(members: list[zipfile.ZipInfo], path: PathLike) -> None:
             raise DataError(f"{path}: it is encrypted or not packed with deflate; unpack it first")
         if member.header_offset < 0:
             raise zipfile.BadZipFile("a member starts before the file")
-
-
-def unpack_limit(packed: int) -> int:
-    """The most bytes to which a file of `packed` bytes may unpack."""
-    return min(MAX_UNPACKED_BYTES, max(PACKING_RATIO_FLOOR, MAX_PACKING_RATIO * packed))
 
 
 def read_array(stream: IO[bytes], size: int, where: str) -> np.ndarray | None:
@@ -108,7 +102,7 @@ def read_array(stream: IO[bytes], size: int, where: str) -> np.ndarray | None:
 def read_arrays(path: PathLike) -> dict[str, np.ndarray | None]:
     """The arrays of an .npz file, as `read_array` gives them."""
     arrays = {}
-    with open_zip(path) as archive:
+    with open_zip(path, ARRAY_FLOOR_BYTES) as archive:
         for member in archive.infolist():
             with archive.open(member) as stream:
                 name = member.filename.removesuffix(".npy")

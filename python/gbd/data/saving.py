@@ -64,11 +64,11 @@ def _saved_by_gbd(path: Path) -> bool:
     try:
         if path.is_dir():
             written = archive.load_state(path / extras.FILE, extras.KIND).get("files", ())
-            return all(entry.name in (*written, extras.FILE) for entry in path.iterdir())
+            return all(entry.name in written for entry in path.iterdir())
+        if path.suffix.lower() == ".npz":
+            return "fields" in archive.load_state(path, extras.KIND)
         with archive.open_zip(path) as members:
-            return any(
-                Path(name).name in (extras.FILE, f"{archive.HEADER}.npy") for name in members.namelist()
-            )
+            return f"{path.stem}/{extras.FILE}" in members.namelist()
     except DataError:
         return False
 
@@ -89,6 +89,7 @@ def _save_text(data: Graphs, path: Path, format: str) -> None:
 
 
 def _write_folder(data: Graphs, folder: Path, format: str) -> None:
+    (folder / extras.FILE).touch()  # by which the reader knows that formulas are escaped
     try:
         if format == "tu":
             tu.write(data, folder)

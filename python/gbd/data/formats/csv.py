@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gbd.data.assemble import Repeats
 from gbd.data.columns import Columns, take
+from gbd.data.formats import extras
 from gbd.data.formats.csv_keys import check_ids, find_known, read_labels, read_split, scoped
 from gbd.data.formats.folder import Folder
 from gbd.data.formats.parts import are_keys, grouped_set
@@ -33,13 +34,15 @@ _UNKNOWN_GRAPH = "graph {}: graphs.csv has no such graph"
 
 
 def read(folder: Folder, repeats: Repeats) -> Graphs:
-    is_set = "graphs.csv" in folder
-    nodes = Sheet(*folder.read("nodes.csv"), ("id", "graph" if is_set else "label|graph"), _NODE_KEYS)
+    is_set, escaped = "graphs.csv" in folder, extras.FILE in folder
+    nodes = Sheet(
+        *folder.read("nodes.csv"), ("id", "graph" if is_set else "label|graph"), _NODE_KEYS, escaped
+    )
     if "graph" in nodes and not is_set:
         raise DataError(
             f"{nodes.table.path}: it has a 'graph' column, but graphs.csv, with their labels, is missing"
         )
-    edges = Sheet(*folder.read("edges.csv"), ("source", "target"), _EDGE_KEYS)
+    edges = Sheet(*folder.read("edges.csv"), ("source", "target"), _EDGE_KEYS, escaped)
     edge_values = edges.values()
     unused = [key for key in ("id", "label", *(() if is_set else ("graph",))) if key in edges]
     fields = {
@@ -56,7 +59,7 @@ def read(folder: Folder, repeats: Repeats) -> Graphs:
     if not len(edges):
         edges.notes.append("edges.csv has no rows")
     if is_set:
-        graphs = Sheet(*folder.read("graphs.csv"), ("graph|id", "label"), _NODE_KEYS)
+        graphs = Sheet(*folder.read("graphs.csv"), ("graph|id", "label"), _NODE_KEYS, escaped)
         return _read_set(nodes, edges, graphs, fields)
     return _read_graph(nodes, edges, fields)
 

@@ -22,6 +22,7 @@ _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "tes
 _LIKE_MISSING = ("-1", "na", "n/a", "nan", "null", "none", "?", "-")
 # A spelling this many times rarer than its twin is a slip, not a class.
 _SLIP_RATIO = 3
+_SCOPE_END = "\x1f"
 
 
 def find(names: Any, *queries: Any) -> Tensor:
@@ -48,11 +49,11 @@ def find_known(sheet: Sheet, names: Any, home: str, *queries: Any) -> Tensor:
 
 def scoped(graph: Tensor, ids: Any) -> Any:
     """Ids that are distinct across graphs, from ids that are distinct within each."""
-    return pc.binary_join_element_wise(pc.cast(pa.array(graph.numpy()), pa.string()), ids, "\0")
+    return pc.binary_join_element_wise(pc.cast(pa.array(graph.numpy()), pa.string()), ids, _SCOPE_END)
 
 
 def _own(name: str) -> str:
-    return shown(name.rpartition("\0")[2])
+    return shown(name.split(_SCOPE_END, 1)[-1])
 
 
 def _near_miss(name: str, names: Any) -> str:
@@ -63,8 +64,9 @@ def _near_miss(name: str, names: Any) -> str:
 
 def _gist(text: str) -> object:
     """What spellings of one thing have in common."""
-    folded = unicodedata.normalize("NFKC", text).casefold().rstrip(".\0")
-    return folded if (number := as_number(folded)) is None else number
+    scope, _, own = text.rpartition(_SCOPE_END)
+    folded = unicodedata.normalize("NFKC", own).casefold().rstrip(".\0")
+    return scope, folded if (number := as_number(folded)) is None else number
 
 
 def check_ids(sheet: Sheet, ids: Any, keys: Any = None, advice: str = "") -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from gbd.archive import read_array, read_arrays, unpack_limit
+from gbd.archive import MAX_UNPACKED_BYTES, TEXT_FLOOR_BYTES, read_array, read_arrays
 from gbd.data.assemble import Repeats
 from gbd.data.features import sparse_matrix
 from gbd.data.formats.folder import Folder
@@ -16,11 +16,13 @@ from gbd.data.formats.parts import csr_entries, csr_features, without_self_loops
 from gbd.data.labels import encode_labels
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import Split
-from gbd.data.tensors import first
+from gbd.data.tensors import as_integers, first
 from gbd.data.text.matrix import read_floats, read_integers
 from gbd.errors import DataError
 
 FLICKR_FILES = ("adj_full.npz", "feats.npy", "class_map.json", "role.json")
+# Stricter than for a zip, because a gzip file shows its size only by being unpacked.
+_MAX_GZIP_RATIO = 20
 _CSR = ("indptr", "indices", "data", "shape")
 
 
@@ -56,9 +58,13 @@ def read_flickr(folder: Folder, repeats: Repeats) -> NodeGraph:
     path = folder.file("feats.npy")
     with path.open("rb") as stream:
         (x,) = needed({"feats": read_array(stream, path.stat().st_size, str(path))}, path, "feats")
-    labels = _json_values(folder, "class_map.json", list(map(str, range(nodes))))
+    labels = as_integers(
+        _json_values(folder, "class_map.json", list(map(str, range(nodes)))), "class_map.json"
+    )
     y, class_names = encode_labels(labels, "node", "class_map.json", renumber=True)
-    split = Split(*_json_values(folder, "role.json", ["tr", "va", "te"]))
+    split = Split(
+        *(as_integers(ids, "role.json") for ids in _json_values(folder, "role.json", ["tr", "va", "te"]))
+    )
     return NodeGraph.from_edges(
         edge_index, nodes, x=x, y=y, class_names=class_names, split=split, name="Flickr"
     )
@@ -111,7 +117,8 @@ def read_ogb(folder: Folder, repeats: Repeats) -> NodeGraph:
 
 def _gunzip(folder: Folder, name: str) -> tuple[Path, bytes]:
     path = folder.file(f"{name}.csv.gz")
-    room, pieces = unpack_limit(path.stat().st_size), []
+    room = min(MAX_UNPACKED_BYTES, max(TEXT_FLOOR_BYTES, _MAX_GZIP_RATIO * path.stat().st_size))
+    pieces = []
     try:
         with gzip.open(path) as stream:
             while piece := stream.read(1 << 24):

@@ -12,6 +12,7 @@ from gbd.data.text.table import Table, checked_text, shown
 from gbd.errors import DataError
 
 _FIRST_VALUE = re.compile(rb'[^\s,;"]')
+_GAP = re.compile(rb"(?<=\S) ++(?=\S)")
 _LINE = re.compile(rb"[^\r\n]*")
 _STARTS_WITH_NUMBER = re.compile(rb'[\s"]*[+-]?([.,]?\d|nan|inf)', re.IGNORECASE)
 
@@ -43,12 +44,12 @@ def read_matrix(path: Path, raw: bytes, kind: Any) -> Table:
         )
     if b";" in line:
         delimiter = b";"
-    elif re.search(rb"[^\s,]\t+\S", line):
+    elif re.search(rb"[^\s,] *\t\s*+[^,]", line.strip()):
         delimiter = b"\t"
     else:
         delimiter = b","
         if b"," not in line and b" " in line.strip():
-            return read_matrix(path, re.sub(rb"(?<=\S) ++(?=\S)", b",", raw), kind)
+            raw, line = raw[:start] + _GAP.sub(b",", raw[start:]), _GAP.sub(b",", line)
     return Table(path, raw, start, delimiter, [kind] * len(records.fields(line, delimiter)))
 
 

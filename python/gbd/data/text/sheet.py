@@ -28,9 +28,15 @@ class Values(NamedTuple):
 
 
 class Sheet:
-    """`keys` are columns of text that mean something to the reader, in any letter case and order."""
+    """`keys` are columns of text that mean something to the reader, in any letter case and order.
 
-    def __init__(self, path: Path, raw: bytes, required: Sequence[str], keys: Sequence[str]) -> None:
+    `escaped` says that gbd wrote the file, with apostrophes that keep formulas from running.
+    """
+
+    def __init__(
+        self, path: Path, raw: bytes, required: Sequence[str], keys: Sequence[str], escaped: bool
+    ) -> None:
+        self._escaped = escaped and b"'" in raw
         raw = checked_text(path, raw)
         offset, header, delimiter = _find_header(path, raw, required, keys)
         self.notes: list[str] = []
@@ -40,7 +46,7 @@ class Sheet:
                 f"{path.name}: skipped the lines above the header, which is line {self._header_line}"
             )
         names = records.fields(header, delimiter)
-        if b"'" in header:
+        if self._escaped:
             names = cells.unescape_formulas(pa.array(names)).to_pylist()
         known = [name.lower() if name.lower() in keys else name for name in names]
         for name, count in Counter(known).items():
@@ -67,7 +73,11 @@ class Sheet:
         return key in self.keys
 
     def __getitem__(self, key: str) -> Any:
-        return self.table.user_text(self.keys[key])
+        return self._text(self.keys[key])
+
+    def _text(self, column: int) -> Any:
+        values = self.table.text(column)
+        return cells.unescape_formulas(values) if self._escaped else values
 
     def values(self) -> Values:
         """The columns that are no keys."""
@@ -80,7 +90,7 @@ class Sheet:
             elif table.is_parsed(at) or (len(table) and not cells.is_text(table.text(at))):
                 numeric.append(at)
             else:
-                text[name] = tuple(table.user_text(at).to_pylist())
+                text[name] = tuple(self._text(at).to_pylist())
         if text:
             listed = ", ".join(map(shown, text))
             self.notes.append(f"{table.path.name}: kept as text, not as features: column {listed}")

@@ -91,11 +91,6 @@ class Table:
         values = self._columns[column]
         return pc.utf8_trim_whitespace(values) if self._padded else values
 
-    def user_text(self, column: int) -> Any:
-        """Like `text`, and without the apostrophes that keep formulas from running."""
-        values = self.text(column)
-        return cells.unescape_formulas(values) if b"'" in self._raw else values
-
     def numbers(self, columns: Sequence[int]) -> Tensor:
         """float32 [rows, columns], all finite."""
         values = self._matrix(columns, pa.float32())

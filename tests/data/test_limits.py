@@ -1,0 +1,68 @@
+"""Small files that ask for far more than they hold."""
+
+import gzip
+import io
+import json
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.data.helpers import TU, amazon, arxiv, npy, plain_npz, planetoid, zipped
+
+# Each file is loaded in one process that may grow by only 1 GB.
+CAPPED = """
+import json, resource, sys
+import gbd.data
+gbd.load(sys.argv[1])
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + 2**30,) * 2)
+for path in sys.argv[2:]:
+    try:
+        print(json.dumps(repr(gbd.load(path))))
+    except gbd.DataError as error:
+        print(json.dumps(str(error)))
+"""
+
+
+def claims_terabytes():
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 1000)}
+    )
+    return zipped({"x.npy": header.getvalue(), "y.npy": npy([0, 1])})
+
+
+def hostile_files():
+    nested = b"".join([b"2\x86"] * 80)  # doubles a tuple 80 times
+    graph = "ind.cora.graph"
+    return [
+        ({"T.zip": zipped({**TU, "T_node_labels.txt": bytes(17 << 20)})}, "the limit for its size"),
+        ({"T.zip": zipped({**TU, "../outside.txt": "x"})}, "would unpack outside its folder"),
+        ({"T.zip": zipped({**TU, "C:\\outside.txt": "x"})}, "would unpack outside its folder"),
+        ({"T.zip": zipped({"T.zip": zipped(TU)})}, "expected TU or Planetoid files"),
+        ({**TU, "T_node_labels.txt": "0\n2000000000\n" * 3}, "features=2"),
+        ({**TU, "T_A.txt": "1, 2000000000\n"}, "unknown node 2000000000"),
+        ({"g.npz": claims_terabytes()}, "its header claims 4,000,000,000,000 bytes"),
+        ({"g.npz": plain_npz(x=None, y=[0, 1], ptr=[0, 5, 190_000_000])}, "ptr claims 190,000,000 nodes"),
+        ({"g.npz": amazon(attr_shape=[5, 10**12])}, "features are more than the limit"),
+        ({"g.npz": amazon(adj_shape=[10**12, 5])}, "which its indptr and indices do not fit"),
+        ({**arxiv(), "raw/edge.csv.gz": gzip.compress(bytes(1 << 20)) * 5000}, "more than the limit"),
+        ({**planetoid(), "ind.cora.test.index": "3\n2000000000\n"}, "has 2000000000, outside"),
+        ({**planetoid(), graph: b"\x80\x02]r\xff\xff\xff\x7f."}, "expected a list of neighbours"),
+        ({**planetoid(), graph: b"\x80\x02}K\x01" + nested + b"K\x01s."}, "neither a node id nor text"),
+        ({**planetoid(), graph: pickle.dumps(dict.fromkeys(range(30_000), [0] * 30_000))}, "of its own"),
+        ({**planetoid(), "ind.cora.ty": b"cnumpy\nndarray\n(L9999999999999\ntR."}, "expected an array"),
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_each_is_handled_or_refused_under_a_memory_cap(folder, tmp_path):
+    files, expected = zip(*hostile_files(), strict=True)
+    command = [sys.executable, "-c", CAPPED, *(str(folder(each)) for each in (TU, *files))]
+    output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
+    for line, message in zip(output.splitlines(), expected, strict=True):
+        assert message in json.loads(line)
+    assert not list(tmp_path.rglob("outside.txt"))

@@ -1,0 +1,64 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gbd.data.adjacency import merge_edges
+from gbd.data.formats.csv_keys import find
+from gbd.reference import edge_list
+
+NAMES = (
+    st.text("ab\0é", max_size=3)
+    | st.text("ab", min_size=7, max_size=9).map(lambda text: text * 2)
+    | st.text("a")
+)
+
+
+def check_merge(pairs, nodes, device):
+    expected = edge_list.merge_edges(pairs)
+    edge_index = torch.tensor(pairs, dtype=torch.int64, device=device).view(-1, 2).T
+    for trace in (False, True):
+        merged = merge_edges(edge_index, nodes, trace=trace)
+        assert list(zip(*merged.adjacency.edge_index.tolist(), strict=True)) == list(expected)
+        assert merged.adjacency.num_nodes == nodes
+        assert (merged.repeated, merged.one_way) == (
+            len(pairs) - len(set(pairs)),
+            len(expected) - len(set(pairs)),
+        )
+    assert merged.source.tolist() == list(expected.values())
+
+
+@given(st.sampled_from([1, 5, 40, 70_000]), st.data())
+def test_merging_matches_the_reference(device, nodes, draws):
+    node = st.integers(0, nodes - 1)
+    pairs = draws.draw(st.lists(st.tuples(node, node), max_size=60))
+    entries = list(edge_list.merge_edges(pairs))
+    for listing in (pairs, sorted(set(pairs)), entries, entries[1:]):
+        check_merge(listing, nodes, device)
+
+
+def test_merging_many_pairs_on_any_number_of_threads(threads):
+    rng = np.random.default_rng(0)
+    pairs = (rng.random((70_000, 2)) ** 4 * 5000).astype(int)
+    check_merge(list(map(tuple, pairs.tolist())), 5000, "cpu")
+
+
+@given(st.lists(NAMES), st.lists(st.lists(NAMES), min_size=1, max_size=3))
+def test_finding_names_matches_the_reference(device, names, chunks):
+    queries = pa.chunked_array([pa.array(["cut off", *chunk])[1:] for chunk in chunks])
+    found = find(pa.chunked_array([names], pa.string()), queries)
+    assert found[0].tolist() == edge_list.find_names(names, queries.to_pylist())
+
+
+def test_finding_many_names_on_any_number_of_threads(threads):
+    order = np.random.default_rng(0).permutation(50_000)
+    names = pa.array([f"{'node-' * (at % 3)}{at}" for at in range(len(order))])
+    queries = pa.chunked_array([names.take(part) for part in np.split(order, 10)])
+    assert find(pa.chunked_array([names]), queries)[0].tolist() == order.tolist()
+
+
+def test_only_strings_are_searched():
+    with pytest.raises(ValueError, match="Arrow strings"):
+        find(pa.chunked_array([[1]]), pa.chunked_array([["1"]]))

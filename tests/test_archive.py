@@ -1,0 +1,46 @@
+import pytest
+import torch
+
+from gbd import DataError, archive
+
+
+def test_a_state_comes_back(tmp_path):
+    tensors = {"scalar": torch.tensor(1.5), "none": torch.empty(0, 3), "strided": torch.eye(3).bool().T}
+    state = {"nested": [{**tensors, "sparse": torch.eye(2).to_sparse()}], "plain": [1, "é", None]}
+    archive.save_state(tmp_path / "deep" / "file", state, "fit")
+    again = archive.load_state(tmp_path / "deep" / "file", "fit")
+    torch.testing.assert_close(again["nested"], state["nested"])
+    assert (again["plain"], archive.digest(again)) == (state["plain"], archive.digest(state))
+
+
+def test_other_kinds_versions_and_files_are_refused(tmp_path, monkeypatch):
+    path = tmp_path / "file"
+    archive.save_state(path, {}, "fit")
+    with pytest.raises(DataError, match="holds a fit, not a backdoor"):
+        archive.load_state(path, "backdoor")
+    monkeypatch.setattr(archive, "FORMAT_VERSION", 0)
+    with pytest.raises(DataError, match="version 1"):
+        archive.load_state(path, "fit")
+    torch.save({}, path)
+    with pytest.raises(DataError, match="file"):
+        archive.load_state(path, "fit")
+
+
+def test_a_sparse_tensor_out_of_bounds_is_refused(tmp_path):
+    forged = {"$tensor": [torch.tensor([[9], [9]]), torch.ones(1), [2, 2]]}
+    archive.save_state(tmp_path / "file", {"x": forged}, "fit")
+    with pytest.raises(DataError, match="not a fit file"):
+        archive.load_state(tmp_path / "file", "fit")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "file").write_text("old")
+
+    def interrupted():
+        with archive.atomic_write(path) as scratch:
+            scratch.write_text("half")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert [(entry.name, entry.read_text()) for entry in tmp_path.iterdir()] == [("file", "old")]
