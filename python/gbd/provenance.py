@@ -99,7 +99,7 @@ def _instructions(code: CodeType) -> Iterator[Any]:
 @cache
 def _library_folders() -> list[Path]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(folder).resolve() for folder in (Path(__file__).parent, *folders)]
+    return [Path(__file__).resolve().parent, *(Path(folder).resolve() for folder in folders)]
 
 
 def _is_installed(path: Path) -> bool:

@@ -37,6 +37,12 @@ def test_records_do_not_depend_on_the_workers(study):
     assert alone.records == together.records == Folder("one").records() == Folder("two").records()
 
 
+def test_workers_that_cannot_be_forked_give_the_same_records(study):
+    assert sweep(study, workers=2, threads=2).records == sweep(study, workers=1, threads=2).records
+    with pytest.raises(gbd.SettingError, match="keep your classes in a module"):
+        sweep(study | {"model": lambda features, classes: None}, workers=2, threads=2)
+
+
 def test_nothing_is_trained_twice(study, trainings):
     study |= {"attack": ["random", "ld"], "select": "confidence", "surrogate_epochs": 2, "seeds": 0}
     sweep(study | {"defense": ["none", "subsample"]}, "out", workers=1)
@@ -155,6 +161,12 @@ def test_an_export_holds_the_poisoned_and_the_triggered_data(tmp_path, form):
     assert facts["split"]["test"] == split.test.tolist()
     with pytest.raises(gbd.SettingError, match="exists"):
         export(backdoor, tmp_path / "out", form)
+
+
+def test_a_table_shows_the_settings_that_the_study_varies(study):
+    studies = [study, study | {"attack": "ld", "k": 3}]
+    (table,) = Report(sweep(Preset("both", "Both", studies), workers=1)).tables
+    assert (table.columns, table.axes) == (["attack", "attack.k"], ["attack"])
 
 
 def _sizes(backdoor):

@@ -74,6 +74,7 @@ def test_a_default_that_is_spelt_out_is_the_same_run(study):
         ({"k": 3, "attack_k": 4}, "given twice"),
         ({"epochs": -1}, "epochs should be greater"),
         ({"model": {"name": "gcn", "hiden": 3}}, "did you mean 'hidden'"),
+        ({"dataset": ""}, "dataset has an empty value"),
         ({"k": []}, "k is an empty list"),
         ({"k": list(range(2, 402)), "epochs": list(range(400))}, "the limit is 100,000"),
         ({"all_at_once": True}, "for node classification"),
@@ -103,7 +104,10 @@ def test_a_file_saved_on_windows_reads_the_same(study):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(b'attack = "ld"\nseeds = 30-39\n', "not valid TOML.*line 2"), ("k = 3".encode("utf-16"), "not UTF-8")],
+    [
+        (b'attack = "ld"\nseeds = 30-39\n', "not valid TOML.*line 2.*seeds = 30-39"),
+        ("k = 3".encode("utf-16"), "not UTF-8"),
+    ],
 )
 def test_a_malformed_file_is_named_with_its_cause(tmp_path, content, message):
     (tmp_path / "bad.toml").write_bytes(content)

@@ -55,7 +55,7 @@ def test_the_table_shows_what_varies_with_the_controls_and_the_paper(tmp_path):
     rows = [({"attack.k": 3, "attack.p": 0.8}, LD), ({"attack.k": 5, "attack.p": 0.8}, [1.0])]
     text = str(Report(write_folder(tmp_path, rows, {"asr": [0.829, 0.021, "Table 3"]})))
     caption, header, _, first, second, *notes = (re.split(" {2,}", line) for line in text.splitlines())
-    assert caption == ["dataset D, model gcn, attack ld, defense none"]
+    assert caption == ["dataset: D, model: gcn, attack: ld, defense: none"]
     assert dict(zip(header, first, strict=True)) == {
         "k": "3",
         "seeds": "4",

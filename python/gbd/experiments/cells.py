@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gbd._native import resolve_device
-from gbd.data import Graphs
+from gbd.data import GraphSet, NodeGraph
 from gbd.errors import SettingError
 from gbd.evaluation import protocol_name
 from gbd.experiments import methods, options
@@ -28,6 +28,8 @@ class Cell:
     run: Run
     seeds: list[int]
     labels: dict[str, str]
+    given: list[str]
+    """The methods' settings that the study spells out, as a record names them."""
 
     def runs(self) -> list[Run]:
         return [replace(self.run, seed=seed) for seed in self.seeds]
@@ -38,7 +40,7 @@ class _Start:
     """A data set with the attacks to fit on it, or a saved attack."""
 
     source: Source
-    data: Graphs
+    data: GraphSet | NodeGraph
     attacks: list[Choice]
     seed: int = 0
 
@@ -46,7 +48,7 @@ class _Start:
 def cells(config: Mapping[str, Any], sources: Sources, home: Path, probe: Probe | None = None) -> list[Cell]:
     """`home` is where the user's modules are looked for."""
     config = normalized(config)
-    chosen = {
+    chosen: dict[str, list[Choice]] = {
         role: [methods.resolve_method(role, each, home) for each in choices(role, config.get(role, "none"))]
         if role in config or role == "defense"
         else []
@@ -67,7 +69,11 @@ def cells(config: Mapping[str, Any], sources: Sources, home: Path, probe: Probe 
             picked = {"attack": attack, "defense": defense, "model": model}
             run = _run(start, picked, values, routes, probe)
             labels = {role: choice.label for role, choice in picked.items() if choice.label}
-            found.append(Cell(replace(run, variant=_variant(run)), seeds or [start.seed], labels))
+            given = [".".join(route) for route in routes.values()]
+            if not start.source.saved:
+                given += [f"{role}.{key}" for role in picked.keys() - labels for key in picked[role].settings]
+            run = replace(run, variant=_variant(run))
+            found.append(Cell(run, seeds or [start.seed], labels, sorted(given)))
     return found
 
 

@@ -179,7 +179,8 @@ class _SchedulerStore:
 def _pack(state: State) -> bytes:
     """The bytes that `save_state` would write."""
     stream = io.BytesIO()
-    np.savez(stream, **pack_state(state, "shared"))
+    arrays: dict[str, Any] = pack_state(state, "shared")
+    np.savez(stream, **arrays)
     return stream.getvalue()
 
 

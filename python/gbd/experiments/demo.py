@@ -10,7 +10,7 @@ _GRAPHS = Preset(
     "demo-graphs",
     "The long-distance attack beside a random one, on graphs",
     [
-        {"dataset": "synthetic-molecules", "seeds": "0-2", **method}
+        {"dataset": "synthetic-molecules", "model": "gin", "seeds": "0-2", **method}
         for method in (
             {"attack": "random", "select": "random"},
             {"attack": "ld", "select": "confidence"},

@@ -6,21 +6,30 @@ library's pools fail every run, or hang, when one dies.
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
+import tempfile
 import threading
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from gbd.errors import SettingError
 from gbd.experiments.folder import Outcome
 from gbd.experiments.run import Bench, Run, failure
 
 _ATTEMPTS = 2
+_START_ADVICE = (
+    'keep your classes in a module and the call under `if __name__ == "__main__":`, or use one worker'
+)
+_Work = tuple[Sequence[Run], Bench]
 
 
 def run_here(runs: Sequence[Run], bench: Bench) -> Iterator[tuple[Run, Outcome]]:
@@ -32,15 +41,33 @@ def run_in_processes(
 ) -> Iterator[tuple[Run, Outcome]]:
     """Yield each run as it ends."""
     # A fork starts at once and shares the loaded data, but neither CUDA nor an OpenMP team survives it.
-    forking = sys.platform == "linux" and threads == 1 and not torch.cuda.is_available()
-    context = multiprocessing.get_context("fork" if forking else "spawn")
+    if sys.platform == "linux" and threads == 1 and not torch.cuda.is_available():
+        yield from _supervise(runs, workers, partial(_Worker, "fork", lambda: (runs, bench)))
+        return
+    # Through a file, as workers that were handed their data would start one after another.
+    with tempfile.TemporaryDirectory(prefix="gbd-") as scratch:
+        parcel = Path(scratch, "work")
+        try:
+            parcel.write_bytes(pickle.dumps((runs, bench)))
+        except (pickle.PicklingError, AttributeError) as error:
+            raise SettingError(f"{error}; {_START_ADVICE}") from None
+        yield from _supervise(runs, workers, partial(_Worker, "spawn", partial(_unpack, parcel)))
+
+
+def _unpack(parcel: Path) -> _Work:
+    return pickle.loads(parcel.read_bytes())
+
+
+def _supervise(
+    runs: Sequence[Run], workers: int, hire: Callable[[], "_Worker"]
+) -> Iterator[tuple[Run, Outcome]]:
     backlog = _Backlog(runs)
     deaths: Counter[int] = Counter()
     busy: dict[Any, _Worker] = {}
 
     def employ(worker: _Worker | None, place: int | None) -> None:
         if place is not None:
-            worker = worker or _Worker(context, runs, bench)
+            worker = worker or hire()
             busy[worker.pipe] = worker
             worker.assign(place)
         elif worker:
@@ -88,10 +115,12 @@ class _Backlog:
 
 
 class _Worker:
-    def __init__(self, context: Any, runs: Sequence[Run], bench: Bench) -> None:
+    def __init__(self, start_method: str, work: Callable[[], _Work]) -> None:
+        context: Any = multiprocessing.get_context(start_method)
         self.pipe, far_end = context.Pipe()
         self.place = -1
-        self._process = context.Process(target=_serve, args=(far_end, runs, bench))
+        self._started = context.RawValue("b", False)
+        self._process = context.Process(target=_serve, args=(far_end, work, self._started))
         self._process.start()
         far_end.close()
 
@@ -107,6 +136,8 @@ class _Worker:
         except (EOFError, OSError):
             self._process.join(timeout=5)
             self.stop()
+            if not self._started.value and self._process.exitcode > 0:
+                raise SettingError(f"a worker process could not start; {_START_ADVICE}") from None
             return None
 
     def cause_of_death(self) -> str:
@@ -120,10 +151,12 @@ class _Worker:
         self.pipe.close()
 
 
-def _serve(pipe: Connection, runs: Sequence[Run], bench: Bench) -> None:
+def _serve(pipe: Connection, work: Callable[[], _Work], started: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops its workers
     sys.stdout = sys.stderr  # what a user's class prints stays out of the results
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    runs, bench = work()
+    started.value = True
     with suppress(EOFError, ConnectionError):
         while True:
             pipe.send(bench.perform(runs[pipe.recv()]))

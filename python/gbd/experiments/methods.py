@@ -59,7 +59,7 @@ def route(keys: Iterable[str], methods: Mapping[str, list[Choice]]) -> dict[str,
         role: dict.fromkeys(name for choice in chosen if choice.name for name in choice.name.model_fields)
         for role, chosen in methods.items()
     }
-    routes = {}
+    routes: dict[str, tuple[str, str]] = {}
     for key in keys:
         found = [(role, key) for role in fields if key in fields[role]]
         role, _, field = key.partition("_")

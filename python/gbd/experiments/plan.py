@@ -57,7 +57,7 @@ class Plan:
     def _enter(self, found: list[Cell]) -> dict[str, dict[str, Any]]:
         for cell in found:
             self.runs |= {run.id: run for run in cell.runs()}
-        return {cell.run.variant: {"labels": cell.labels} for cell in found}
+        return {cell.run.variant: {"labels": cell.labels, "given": cell.given} for cell in found}
 
     def _section(self, preset: Preset, shortcuts: Config, overrides: Config, home: Path) -> dict[str, Any]:
         changes = {**shortcuts, **overrides}

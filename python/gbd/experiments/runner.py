@@ -149,4 +149,4 @@ def _text(given: dict[str, Any], key: str) -> str | None:
     value = given[key]
     if value is not None and not (isinstance(value, str | PathLike) and os.fspath(value)):
         raise SettingError(f"{key} must be one text, not {value!r}")
-    return value and os.fspath(value)
+    return None if value is None else os.fspath(value)

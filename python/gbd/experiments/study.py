@@ -30,14 +30,17 @@ def read_study(path: str | PathLike[str]) -> dict[str, Any]:
     """The keys of a TOML file. Paths in it are relative to the file."""
     path = Path(path)
     try:
-        config = normalized(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        config = normalized(tomllib.loads(text))
     except UnicodeDecodeError:
         raise SettingError(f"{path} is not UTF-8 text; save it as UTF-8, as TOML requires") from None
     except tomllib.TOMLDecodeError as error:
-        raise SettingError(f"{path} is not valid TOML: {error}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        line = f": {text.split(chr(10))[int(place[1]) - 1][:80]!a}" if place else ""
+        raise SettingError(f"{path} is not valid TOML: {error}{line}") from None
 
     def beside(value: Any, must_exist: bool) -> Any:
-        if not isinstance(value, str):
+        if not isinstance(value, str) or not value:
             return value
         located = path.parent / Path(value).expanduser()
         return value if must_exist and not located.exists() else str(located)
@@ -61,6 +64,8 @@ def axis(key: str, value: Any) -> list[Any]:
     values = list(value) if isinstance(value, list | tuple | range) else [value]
     if not values:
         raise SettingError(f"{key} is an empty list, so there is nothing to run")
+    if any(isinstance(each, str) and not each.strip() for each in values):
+        raise SettingError(f"{key} has an empty value")
     return values
 
 

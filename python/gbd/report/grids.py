@@ -76,16 +76,16 @@ def differences_grid(table: Table) -> Grid:
     for pair in table.comparisons():
         asr, accuracy = (pair.row.minus(pair.baseline, metric) for metric in ("asr", "clean_accuracy"))
         if asr:
-            sides = zip(labels(pair.row, table.axes), labels(pair.baseline, table.axes), strict=True)
+            sides = zip(labels(pair.row, table.columns), labels(pair.baseline, table.columns), strict=True)
             names = [
                 f"{one} vs {other}" if one and other and one != other else one or other
                 for one, other in sides
             ]
             lines.append([*names, str(asr.count), *_difference(asr), *_difference(accuracy)])
-    header = [*map(table.heading, table.axes), "seeds"]
+    header = [*map(table.heading, table.columns), "seeds"]
     header += [text for heading in ("ASR", "accuracy") for text in (heading, "95% interval", "p")]
     note = "Points, the first less the second. Paired t test, not corrected for the number of comparisons."
-    return Grid("Differences, paired by seed", header, lines, len(table.axes), [note])
+    return Grid("Differences, paired by seed", header, lines, len(table.columns), [note])
 
 
 def work_grid(work: Sequence[Record]) -> Grid:
@@ -109,8 +109,11 @@ def work_grid(work: Sequence[Record]) -> Grid:
 
 
 def caption(table: Table) -> str:
-    names = [f"{key} {table.common[key]}" for key in NAMES if key in table.common]
-    return ": ".join(filter(None, [as_text(table.title), ", ".join(names)]))
+    return ". ".join(filter(None, [as_text(table.title), common_names(table)]))
+
+
+def common_names(table: Table) -> str:
+    return ", ".join(f"{key}: {table.common[key]}" for key in NAMES if key in table.common)
 
 
 def labels(row: Row, keys: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from gbd.experiments.folder import Record
-from gbd.report.grids import caption, differences_grid, results_grid
+from gbd.report.grids import common_names, differences_grid, results_grid
 from gbd.report.summary import Table
 
 Image = tuple[str, bytes]
@@ -42,7 +42,8 @@ def as_html(
 
 def _section(table: Table, images: Sequence[Image]) -> dict[str, Any]:
     return {
-        "heading": caption(table) or "Results",
+        "heading": table.title or "Results",
+        "names": common_names(table),
         "results": results_grid(table),
         "differences": differences_grid(table),
         "common": table.common,

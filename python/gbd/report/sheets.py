@@ -18,7 +18,8 @@ def as_csv(lines: Sequence[dict[str, Any]]) -> str:
     header = list(dict.fromkeys(key for line in lines for key in line))
     stream = io.StringIO()
     writer = csv.writer(stream, lineterminator="\n")
-    for cells in [header, *([line.get(key) for key in header] for line in lines)]:
+    rows: list[list[Any]] = [header, *([line.get(key) for key in header] for line in lines)]
+    for cells in rows:
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
             for cell in cells

@@ -1,7 +1,7 @@
 """Group records into tables, with one row for each combination of settings."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -69,6 +69,8 @@ class Table:
     title: str
     rows: list[Row]
     probes: list[dict[str, Any]] = field(default_factory=list)
+    given: Set[str] = frozenset()
+    """The settings that the study spells out. Others may differ merely as two methods' defaults do."""
 
     @cached_property
     def keys(self) -> list[str]:
@@ -79,10 +81,14 @@ class Table:
 
     @cached_property
     def columns(self) -> list[str]:
-        """The names that vary, and the settings that vary between rows of the same names."""
-        columns = [key for key in NAMES if self._distinct([key]) > 1]
+        """The names and given settings that vary, and whatever else tells rows of the same names apart."""
         names = self._distinct(NAMES)
-        columns += [key for key in self.keys if key not in _ORIGINS and self._distinct([*NAMES, key]) > names]
+        columns = [
+            key
+            for key in self.keys
+            if (key in (*NAMES, *self.given) and len(self._seen(key)) > 1)
+            or (key not in _ORIGINS and self._distinct([*NAMES, key]) > names)
+        ]
         return columns + [
             key for key, owner in _ORIGINS.items() if self._distinct([*owner, key]) > self._distinct(owner)
         ]
@@ -100,7 +106,7 @@ class Table:
     @cached_property
     def common(self) -> dict[str, str]:
         """The settings that have one value in all the rows that have them."""
-        seen = {key: {row.values([key])[0] for row in self.rows} - {""} for key in self.keys}
+        seen = {key: self._seen(key) for key in self.keys}
         return {
             key: values.pop() for key, values in seen.items() if len(values) == 1 and key not in self.columns
         }
@@ -142,6 +148,9 @@ class Table:
                     ):
                         yield Comparison(key, row, baseline)
 
+    def _seen(self, key: str) -> set[str]:
+        return {as_text(row.settings[key]) for row in self.rows if key in row.settings}
+
     def _distinct(self, keys: Sequence[str]) -> int:
         return len(group_by(self.rows, keys))
 
@@ -167,8 +176,9 @@ def summarize(outcomes: Mapping[str, Outcome], sections: Mapping[str, dict[str, 
                 row.records.append(outcome["record"])
         probes = [_with_series(probe, outcomes) for probe in section.get("probes", [])]
         probes = [probe for probe in probes if probe["panels"]]
+        given = {key for cell in section["cells"].values() for key in cell.get("given", [])}
         if rows or probes:
-            tables.append(Table(name, section["title"], list(rows.values()), probes))
+            tables.append(Table(name, section["title"], list(rows.values()), probes, given))
     return tables
 
 
