@@ -180,6 +180,17 @@ def test_a_layers_activations_and_projected_rows(name):
     assert_close(*(torch.autograd.grad(logits.sum(), [last, network.layers[0].weight]) for logits in both))
 
 
+def test_layers_above_the_one_asked_for_add_nothing_to_a_gradient(name):
+    data = synthetic.citations(nodes=80, seed=0)
+    network, weights = perturbed(name, data, 0), torch.ones(data.edge_index.shape[1], requires_grad=True)
+    ours = network(network.plan(data).batch(), edge_weight=weights, layer=1)
+    first = pyg_layers(network)[0] if name == "gcn" else dense_layer(network.layers[0])
+    theirs = (torch.nn.functional.elu if name == "gat" else torch.relu)(
+        first(data.x, data.edge_index, weights)
+    )
+    assert_close(*(torch.autograd.grad(h.sum(), weights) for h in (ours, theirs)), **TOLERANCE)
+
+
 def test_a_compressed_batch_refuses_other_features(name):
     data = synthetic.molecules(4, seed=0)
     network = build(name, data)

@@ -77,9 +77,9 @@ class _Chain(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         native, steps, batch = ctx.run
         result, *tracked = ctx.saved_tensors
-        # A parameter above the last step gets no gradient from it, hence zeros.
-        wanted = {
-            key: torch.zeros_like(tensor) if key in ctx.in_place else tensor
+        # What lies above the last step gets no gradient from it: zeros for a parameter, None for the rest.
+        wanted: Gradients = {
+            key: torch.zeros_like(tensor) if key in ctx.in_place else None
             for key, tensor in zip(ctx.keys, tracked, strict=True)
         }
         gradient = gradient.contiguous()

@@ -111,7 +111,7 @@ class Network(nn.Module):
         return result if layer is None else result.index_select(0, batch.places(layer))
 
     def to_pyg(self) -> nn.Module:
-        """The same model, of PyG's and torch's layers alone: `module(x, edge_index)`, and `batch` for graphs."""
+        """The same model, of PyG's and torch's layers alone: `module(x, edge_index, batch=None)`."""
         from gbd.models.export import to_pyg
 
         return to_pyg(self)

@@ -16,8 +16,8 @@ from gbd.models.features import Block, DenseRows
 from gbd.models.operator import Operator
 from gbd.models.plan import Batch
 
-Gradients = dict[int, Tensor]
-"""By the id of each tensor that wants a gradient. Parameters' are written in place; others are replaced."""
+Gradients = dict[int, Tensor | None]
+"""By the id of each tensor that wants a gradient. Parameters' are written in place; others start as None."""
 
 
 @dataclass(slots=True, kw_only=True)

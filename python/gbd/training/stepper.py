@@ -22,7 +22,7 @@ class Stepper:
         sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in parameters]
         self.weights = parameters[0].new_zeros(sum(sizes))
         self.weights.grad = gradients = torch.zeros_like(self.weights)
-        self._gradients = {}
+        self._gradients: chain.Gradients = {}
         for parameter, weight, gradient in zip(
             parameters, self.weights.split(sizes), gradients.split(sizes), strict=True
         ):
