@@ -1,12 +1,11 @@
 """The kernels, through their Python calls. Each peer starts from graphs of its own, already built."""
 
 import random
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
-import igraph
 import networkx as nx
 import numpy as np
 import scipy.stats
@@ -80,6 +79,8 @@ class Placement(Comparison):
 
     @staticmethod
     def prepare(name: str) -> Contenders:
+        import igraph
+
         data = graphs_named(name)
         graphs = bare_networkx(data)
         igraphs = [igraph.Graph(len(graph), list(graph.edges)) for graph in graphs]
@@ -274,3 +275,29 @@ class Cutoff(Comparison):
             "numpy": lambda: np.partition(scores.numpy(), rank)[rank],
             "torch": lambda: scores.kthvalue(rank + 1),
         }
+
+
+def scaled_call(name: str, scale: int) -> Callable[[], object]:
+    nodes = 169_343 * scale
+    if name == "placement, one graph":
+        return partial(kernels.farthest_points, random_graph(10**6 * scale, 3 * 10**6 * scale))
+    if name == "edge_distance":
+        return partial(kernels.edge_distance, *edge_inputs(f"{1_166_243 * scale} edges, {nodes} x 32"))
+    if name in ("row_std", "entropy"):
+        return partial(getattr(kernels, name), normal(nodes, 128 if name == "row_std" else 40))
+    data = gbd.load("NCI1")
+    data = data.select(torch.arange(len(data)).repeat(scale))
+    if name == "insertion":
+        return partial(kernels.insert_trigger, data, kernels.farthest_points(data), kernels.er_trigger())
+    return partial(kernels.farthest_points, data)
+
+
+class TenTimes(Comparison):
+    """Linear growth is a ratio of 10."""
+
+    inputs = ("placement", "placement, one graph", "insertion", "row_std", "edge_distance", "entropy")
+    contenders = ("gbd", "ten times the input")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        return {"gbd": scaled_call(name, 1), "ten times the input": scaled_call(name, 10)}

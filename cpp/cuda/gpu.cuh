@@ -19,6 +19,7 @@ inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
 inline void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
+  cudaGetLastError();  // clears it, or CUB would report it again in a later call
   throw std::runtime_error(std::string("CUDA failed while ") + doing + ": " + cudaGetErrorString(status));
 }
 

@@ -84,6 +84,12 @@ def attach(hosts=(0,), x_rows=None, internal=(PAIR,), links=((True, False),), gr
     )
 
 
+def test_trigger_rows_may_be_a_broadcast_view():
+    rows = torch.arange(6.0).expand(2, 1, 6)
+    attached = attach([0, 1], rows, internal=[[[False]]] * 2, links=[[True]] * 2)
+    assert attached.x[4:].equal(rows[:, 0])
+
+
 REFUSED = [
     (TypeError, "data must be a GraphSet", lambda: kernels.farthest_points([nx.path_graph(3)])),
     (TypeError, "data must be a GraphSet", lambda: kernels.prune(EDGES)),

@@ -63,7 +63,7 @@ def attach_triggers(
     check_range(hosts, 0, graph.num_nodes, "hosts")
     x_rows = check.dense(check.numbers(x_rows, "x_rows", (len(hosts), "s", graph.num_features)))
     count, size = x_rows.shape[:2]
-    x_rows = x_rows.flatten(0, 1).to(graph.device, torch.float32)
+    x_rows = x_rows.flatten(0, 1).to(graph.device, torch.float32).contiguous()
     check_finite(x_rows, "x_rows")
     offsets, neighbors, source = backend(hosts).attach_triggers(
         graph.adjacency.offsets,

@@ -1,0 +1,103 @@
+"""Every attack and defense runs on CUDA: on a real device if there is one, and else on a simulated one."""
+
+import json
+from contextlib import nullcontext
+from functools import cache
+
+import pytest
+import torch
+
+import gbd
+from benchmarks import cuda as benchmark
+from gbd import registry
+from gbd.cli import main
+from gbd.data import synthetic
+from gbd.evaluation import prepare
+from tests.simulated_cuda import simulated_cuda
+
+QUICK = {
+    **dict.fromkeys(
+        ["epochs", "surrogate_epochs", "autoencoder_epochs", "explainer_steps", "detector_steps"], 2
+    ),
+    **{"samples": 2, "passes": 2, "graphs": 2, "budget": 4, "hidden": 16},
+}
+PLAIN_ATTACK = {"graph": "ld", "node": "sba"}
+
+
+@pytest.fixture
+def cuda():
+    with nullcontext() if torch.cuda.is_available() else simulated_cuda():
+        yield
+
+
+@cache
+def prepared(task):
+    return prepare(synthetic.molecules(60) if task == "graph" else synthetic.citations(200, 32, 3), 0)
+
+
+def quick(kind, name, **settings):
+    method = registry.find(kind, name)
+    return method(**{key: value for key, value in QUICK.items() if key in method.model_fields}, **settings)
+
+
+def methods(kind):
+    entries = registry.entries(kind).values()
+    return [(task, entry.name) for entry in entries for task in PLAIN_ATTACK if entry.task in (task, "any")]
+
+
+def assert_agrees_with_the_cpu(task, attack, defense=None, model="gcn"):
+    records = []
+    for device in ("cpu", "cuda"):
+        data, split = (part.to(device) for part in prepared(task))
+        backdoor = attack.fit(data, split)
+        assert backdoor.data.device.type == backdoor.trigger(data, split.test[:2]).device.type == device
+        records.append(gbd.evaluate(backdoor, model, defense, epochs=2))
+    assert records[0].keys() == records[1].keys()
+    for key in ("asr", "clean_accuracy", "clean_model_accuracy"):  # rounding may tip a few predictions
+        assert records[1][key] == pytest.approx(records[0][key], abs=0.2)
+
+
+def test_the_cuda_device_refuses_what_a_real_one_does(cuda):
+    there = torch.ones(2).to("cuda")
+    assert (there + 1)[torch.tensor([0])].is_cuda
+    for mistake in (lambda: there + torch.ones(2), there.numpy, lambda: torch.ones(2)[there.long()]):
+        with pytest.raises((RuntimeError, TypeError)):
+            mistake()
+
+
+@pytest.mark.parametrize(("task", "name"), methods("attack"))
+def test_attacks_on_cuda(cuda, task, name):
+    assert_agrees_with_the_cpu(task, quick("attack", name))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"select": "confidence", "perturb": "always"}, {"select": "forgetting", "labels": "dirty"}]
+)
+def test_graph_attack_options_on_cuda(cuda, settings):
+    assert_agrees_with_the_cpu("graph", quick("attack", "ld", **settings))
+
+
+@pytest.mark.parametrize(("task", "name"), methods("defense"))
+def test_defenses_on_cuda(cuda, task, name):
+    assert_agrees_with_the_cpu(task, quick("attack", PLAIN_ATTACK[task]), quick("defense", name))
+
+
+@pytest.mark.parametrize("model", ["gin", "sage", "gat"])
+@pytest.mark.parametrize("task", PLAIN_ATTACK)
+def test_models_on_cuda(cuda, task, model):
+    assert_agrees_with_the_cpu(task, quick("attack", PLAIN_ATTACK[task]), model=model)
+
+
+@pytest.mark.parametrize(("task", "defense"), [("graph", "subsample"), ("node", "mad-std")])
+def test_the_command_line_on_cuda(cuda, task, defense, tmp_path, capsys):
+    gbd.save(prepared(task)[0], path := tmp_path / "data.npz")
+    options = f"--attack {PLAIN_ATTACK[task]} --defense {defense} --epochs 2 --seeds 0 --device cuda --json"
+    assert main(["run", "--dataset", str(path), *options.split()]) == 0
+    assert 0 <= json.loads(capsys.readouterr().out)[0]["asr"] <= 1
+
+
+def test_the_cuda_benchmarks_run(cuda):
+    for case in benchmark.cases(scale=1e-3):
+        assert isinstance(case.ours(), torch.Tensor | gbd.GraphSet | gbd.training.Fit)
+        if case.peer:
+            case.peer()
