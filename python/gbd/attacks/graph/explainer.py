@@ -7,7 +7,9 @@ element by element, so a batch gives what its graphs give one by one. The consta
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
+from gbd._native import reusing_memory
 from gbd.attacks.graph.chunks import chunks
 from gbd.data import GraphSet
 from gbd.data.tensors import gather_ranges
@@ -21,6 +23,7 @@ _ENTROPY_WEIGHT = 0.1
 _CHUNK_NODES = {"cpu": 2048, "cuda": 1 << 20}
 
 
+@reusing_memory()
 def node_importance(
     network: Network, data: GraphSet, start: Tensor, steps: int = 100, lr: float = 0.01
 ) -> Tensor:
@@ -36,7 +39,7 @@ def _explain(network: Network, graphs: GraphSet, logits: Tensor, steps: int, lr:
     batch = network.plan(graphs, compress=False).batch()
     # Scaling a row commutes with the first layer's weight, so that product is taken once.
     projected = graphs.x @ network.layers[0].weight.detach()
-    predicted = torch.nn.functional.one_hot(network(batch).argmax(1), graphs.num_classes)
+    predicted = network(batch).argmax(1)
     optimizer = Adam([logits], lr)
     # The penalties average over the nodes that the first step finds to matter.
     penalty_share = torch.zeros_like(logits)
@@ -44,8 +47,8 @@ def _explain(network: Network, graphs: GraphSet, logits: Tensor, steps: int, lr:
         mask = logits.sigmoid()
         masked = (projected * mask[:, None]).requires_grad_()
         with torch.enable_grad():
-            output = network(batch, projected=masked)
-        (by_rows,) = torch.autograd.grad(output, masked, output.detach().softmax(1) - predicted)
+            loss = cross_entropy(network(batch, projected=masked), predicted, reduction="sum")
+        (by_rows,) = torch.autograd.grad(loss, masked)
         by_mask = by_rows.mul_(projected).sum(1)
         if step == 0:
             matters = by_mask != 0
