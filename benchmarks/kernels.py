@@ -1,5 +1,6 @@
 """The kernels, through their Python calls. Each peer starts from graphs of its own, already built."""
 
+import gc
 import random
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -14,7 +15,7 @@ from torch import Tensor
 
 import gbd
 from benchmarks.harness import Comparison, Contenders
-from gbd import kernels, reference
+from gbd import kernels
 from gbd.data import Graphs, GraphSet, NodeGraph, synthetic
 
 K = 5
@@ -122,15 +123,20 @@ class Insertion(Comparison):
         nodes, trigger = kernels.farthest_points(data, K), kernels.er_trigger(K)
         edges = trigger.triu().nonzero().tolist()
 
-        def in_place() -> None:
-            for graph, chosen in zip(scratch, nodes.tolist(), strict=True):
+        def insert(targets: list[nx.Graph]) -> None:
+            for graph, chosen in zip(targets, nodes.tolist(), strict=True):
                 graph.remove_edges_from(combinations(chosen, 2))
                 graph.add_edges_from((chosen[i], chosen[j]) for i, j in edges if chosen[j] >= 0)
 
+        def into_copies() -> None:
+            gc.disable()  # as timeit does: collections would slow the peer down
+            insert([graph.copy() for graph in graphs])
+            gc.enable()
+
         return {
             "gbd": lambda: kernels.insert_trigger(data, nodes, trigger),
-            "networkx": lambda: reference.insert_trigger(graphs, nodes.numpy(), trigger.numpy()),
-            "networkx in place": in_place,
+            "networkx": into_copies,
+            "networkx in place": lambda: insert(scratch),
         }
 
 
