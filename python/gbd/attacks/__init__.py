@@ -1,12 +1,15 @@
 """Backdoor attacks on graph and node classification."""
 
 from gbd.attacks.base import Attack, Backdoor, Poisoning, Truth, load
+from gbd.attacks.graph.pattern import Pattern
 from gbd.attacks.graph.placement import LIA, LongDistance, LowDegree, RandomNodes
 from gbd.attacks.graph.subgraph import SubgraphAttack
 from gbd.attacks.node.base import NodeAttack, Triggers
 from gbd.attacks.node.dpgba import DPGBA
 from gbd.attacks.node.gta import GTA
+from gbd.attacks.node.mimic import Mimic
 from gbd.attacks.node.sba import SBA
+from gbd.attacks.node.spear import SPEAR
 from gbd.attacks.node.ugba import UGBA, UGBAC
 
 __all__ = [
@@ -14,13 +17,16 @@ __all__ = [
     "GTA",
     "LIA",
     "SBA",
+    "SPEAR",
     "UGBA",
     "UGBAC",
     "Attack",
     "Backdoor",
     "LongDistance",
     "LowDegree",
+    "Mimic",
     "NodeAttack",
+    "Pattern",
     "Poisoning",
     "RandomNodes",
     "SubgraphAttack",

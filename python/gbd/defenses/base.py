@@ -46,6 +46,10 @@ class Defense(Tuned):
         """The victim's logits for filtered data, which comes without labels."""
         return fit.predict(data, ids)
 
+    def conclusions(self, state: State) -> dict[str, Any]:
+        """JSON values that join every record, such as a verdict."""
+        return {}
+
     def reach(self) -> int | None:
         """Hops over which a new edge can move a score of `inspect`: 0 if that reads features alone.
 

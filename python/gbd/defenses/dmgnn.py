@@ -66,7 +66,7 @@ class DMGNN(Defense):
 
     @torch.no_grad()
     def _deciding_shares(self, view: View) -> Tensor:
-        """For each entry (v, u) of a supervised v: how often v gets its label with the edge, but not without."""
+        """For each entry (v, u) of a supervised v: how often v needs that edge to get its label."""
         data = view.data
         network = train("gcn", data, view.split, view.seed).model
         owner, other = data.edge_index

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import torch
 from torch import Tensor
 
-from gbd.archive import State
+from gbd.archive import PathLike, State
 from gbd.data import GraphSet, NodeGraph, Split
-from gbd.defenses.signal import Signal, count, cuts, for_each_example
+from gbd.defenses.signal import Signal, count, for_each_example, pruned
 from gbd.defenses.view import Data, restrict, without_labels
 from gbd.errors import DataError, SettingError
-from gbd.kernels import prune
 from gbd.training import Fit, train
 
 if TYPE_CHECKING:
@@ -86,8 +85,8 @@ class Guard:
         dropped = self._flagged([signal for signal in self.signals if signal.unlabel])
         kept = split.train[~dropped[split.train].to(split.train.device)]
         if len(kept) == 0:
-            raise SettingError(f"defense {self.defense.name!r} discards every training label; loosen it")
-        return _pruned(data, self.signals), Split(train=kept, val=split.val, test=split.test)
+            raise SettingError(f"defense {self.defense.label()!r} discards every training label; loosen it")
+        return pruned(data, self.signals), Split(train=kept, val=split.val, test=split.test)
 
     def inspect(self, data: Data) -> list[Signal]:
         """What the filter finds in any data, by the fitted cut-offs."""
@@ -102,7 +101,7 @@ class Guard:
 
     def filter(self, data: D) -> D:
         """`data` without its suspect edges, for inference. Every node and graph stays."""
-        return _pruned(data, self.inspect(data))
+        return pruned(data, self.inspect(data))
 
     @property
     def filters(self) -> bool:
@@ -122,6 +121,12 @@ class Guard:
             return fit.predict(data, ids)
         return self.defense.predict(self.state, fit, without_labels(data), ids)
 
+    def save(self, path: PathLike) -> None:
+        """Write one file, without pickle or training data, that `gbd.defenses.load` reads."""
+        from gbd.defenses.storage import save
+
+        save(self, path)
+
     @property
     def _leading(self) -> list[Signal]:
         return [signal for signal in self.signals if signal.unit != "edge"] or self.signals
@@ -133,18 +138,12 @@ class Guard:
         return flagged
 
 
-def _pruned(data: D, signals: list[Signal]) -> D:
-    if not any(signal.cut for signal in signals):
-        return data
-    return prune(data, nodes=cuts(signals, data, "node"), edges=cuts(signals, data, "edge"))
-
-
 def _check_task(defense: "Defense", data: Data) -> None:
     if not isinstance(data, GraphSet | NodeGraph):
         raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}")
     if defense.task not in ("any", data.task):
         raise SettingError(
-            f"defense {defense.name!r} is for {defense.task} classification, not {data.task} classification"
+            f"defense {defense.label()!r} is for {defense.task} classification, not {data.task}s"
         )
 
 
@@ -152,7 +151,5 @@ def _checked(signals: list[Signal], data: Data) -> list[Signal]:
     for signal in signals:
         shape = (count(data, signal.unit),)
         if signal.scores.shape != shape or signal.flags.shape != shape or signal.flags.dtype != torch.bool:
-            raise DataError(
-                f"signal {signal.reason!r} needs a score and a bool flag for each of {shape[0]} {signal.unit}s"
-            )
+            raise DataError(f"signal {signal.reason!r} needs a score and a bool flag for each {signal.unit}")
     return signals

@@ -1,13 +1,16 @@
 """One detector's findings, and what follows from several."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import torch
 from torch import Tensor
 
-from gbd.data import GraphSet, NodeGraph
+from gbd.data import Graphs, GraphSet
+from gbd.data.entries import with_entries
+from gbd.kernels import prune
 
+D = TypeVar("D", bound=Graphs)
 Unit = Literal["node", "edge", "graph"]
 
 
@@ -16,7 +19,8 @@ class Signal:
     """A score and a flag for each node, graph, or entry of `edge_index`. Higher is more suspect.
 
     With `cut`, a flagged edge is deleted and a flagged node loses its edges. With `unlabel`, a flagged
-    node or graph, or both ends of a flagged edge, leave the training set.
+    node or graph, or both ends of a flagged edge, leave the training set. With `reset`, which holds feature
+    columns and a value for each, a flagged node gets those values.
     """
 
     reason: str
@@ -25,14 +29,15 @@ class Signal:
     unit: Unit = "node"
     cut: bool = True
     unlabel: bool = False
+    reset: tuple[Tensor, Tensor] | None = None
 
 
-def count(data: GraphSet | NodeGraph, unit: Unit) -> int:
+def count(data: Graphs, unit: Unit) -> int:
     """How many values a signal of this unit holds."""
     return {"node": data.num_nodes, "edge": len(data.adjacency.neighbors), "graph": len(data)}[unit]
 
 
-def cuts(signals: list[Signal], data: GraphSet | NodeGraph, unit: Unit) -> Tensor:
+def cuts(signals: list[Signal], data: Graphs, unit: Unit) -> Tensor:
     """The nodes, or the edge entries, that any signal cuts."""
     marked = torch.zeros(count(data, unit), dtype=torch.bool, device=data.device)
     for signal in signals:
@@ -41,7 +46,23 @@ def cuts(signals: list[Signal], data: GraphSet | NodeGraph, unit: Unit) -> Tenso
     return marked
 
 
-def for_each_example(values: Tensor, unit: Unit, data: GraphSet | NodeGraph) -> Tensor:
+def mended(data: D, signals: list[Signal]) -> D:
+    """With the features that the signals reset."""
+    for signal in signals:
+        if signal.reset is not None and signal.flags.any():
+            data = data.trusted_replace(x=with_entries(data.x, signal.flags.nonzero().flatten(), *signal.reset))
+    return data
+
+
+def pruned(data: D, signals: list[Signal]) -> D:
+    """Without the edges that the signals cut, and with the features that they reset."""
+    data = mended(data, signals)
+    if not any(signal.cut for signal in signals):
+        return data
+    return prune(data, nodes=cuts(signals, data, "node"), edges=cuts(signals, data, "edge"))
+
+
+def for_each_example(values: Tensor, unit: Unit, data: Graphs) -> Tensor:
     """The largest of these non-negative values that belongs to each labelled thing: node, or graph."""
     if unit == "edge":
         values = _largest(values.repeat(2), data.edge_index.flatten(), data.num_nodes)

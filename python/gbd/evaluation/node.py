@@ -7,12 +7,14 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
+from gbd import memo
+from gbd.archive import State
 from gbd.attacks import Backdoor, Truth
 from gbd.attacks.node.base import training_graph, with_fixed_features
 from gbd.data import Adjacency, NodeGraph
 from gbd.data.tensors import offsets_of
 from gbd.defenses import Defense, Guard
-from gbd.defenses.signal import cuts
+from gbd.defenses.signal import pruned
 from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
 from gbd.evaluation.node_protocols import halves
 from gbd.evaluation.node_targets import logits_of, logits_when_triggered
@@ -24,7 +26,8 @@ def evaluate_nodes(
     model: Any,
     defense: Defense | None,
     seed: int,
-    all_at_once: bool = False,
+    *,
+    all_at_once: bool,
     **settings: Any,
 ) -> tuple[dict[str, Any], Fit]:
     """The metrics, and the victim. The clean model has no defense, so it shows what the trigger does."""
@@ -36,7 +39,6 @@ def evaluate_nodes(
         guard = defense.fit(data, split, seed)
         data, split = guard.sanitize(data, split)
     victim = (guard.train if guard else train)(model, data, split, seed, **settings)
-    control = train(model, training_graph(clean, clean_split), clean_split, seed, **settings)
 
     def predictions(fit: Fit, graph: NodeGraph, guard: Guard | None) -> tuple[Predictions, Tensor]:
         plain = logits_of(fit, guard, graph, torch.cat([measured, attacked])).argmax(1)
@@ -46,17 +48,28 @@ def evaluate_nodes(
             triggered = logits_when_triggered(backdoor, fit, guard, graph, attacked)
         return Predictions(plain[: len(measured)], triggered.argmax(1)), plain[len(measured) :]
 
+    def control() -> State:
+        fit = train(model, training_graph(clean, clean_split), clean_split, seed, **settings)
+        return vars(predictions(fit, clean, None)[0])
+
+    if memo.is_active() and isinstance(model, str):  # one control serves every defense of a study
+        sources = [part.fingerprint for part in (backdoor.data, backdoor.clean_data, clean_split)]
+        key = {**backdoor.attack.key(), "from": sources, "run": [model, seed, all_at_once, repr(settings)]}
+        of_control = memo.remember("control", key, control)
+    else:
+        of_control = control()
     of_victim, untriggered = predictions(victim, with_test_edges(data, clean, clean_split.test), guard)
     metrics = attack_metrics(
         target=backdoor.truth.target,
         clean_labels=clean.y[measured],
         attacked_labels=clean.y[attacked],
         victim=of_victim,
-        control=predictions(control, clean, None)[0],
+        control=Predictions(**{name: classes.to(clean.device) for name, classes in of_control.items()}),
         untriggered=untriggered,
     )
     if guard is not None:
         metrics |= {f"defense.{name}": value for name, value in guard.defense.settings().items()}
+        metrics |= guard.defense.conclusions(guard.state)
         if guard.signals:
             metrics |= _detection(guard, backdoor.data, backdoor.truth)
     return {**metrics, "all_at_once": all_at_once}, victim
@@ -85,13 +98,14 @@ def _detection(guard: Guard, graph: NodeGraph, truth: Truth) -> dict[str, float 
         sought = hosts
     judged = sought | (~planted & (guard.scores > 0))
 
-    ends = graph.edge_index
-    links = triggers[ends[0]] & hosts[ends[1]]
-    cut = cuts(guard.signals, graph, "edge") | cuts(guard.signals, graph, "node")[ends].any(0)
+    before, after = (
+        int((hosts[ends[0]] & triggers[ends[1]]).sum())
+        for ends in (graph.edge_index, pruned(graph, guard.signals).edge_index)
+    )
     return {
         **detector_metrics(guard.scores[judged], guard.flags[judged], sought[judged]),
         "precision": detector_metrics(guard.scores, guard.flags, planted)["precision"],
-        "trigger_links_cut": float(cut[links].float().mean()) if links.any() else None,
+        "trigger_links_cut": 1 - after / before if before else None,
     }
 
 

@@ -5,22 +5,16 @@ import torch
 from torch import Tensor
 
 from gbd.data import NodeGraph, Split
-from gbd.errors import DataError, SettingError
-from gbd.registry import suggestion
+from gbd.errors import DataError
 from gbd.tuning import benchmark
 
 PROTOCOLS = ("inductive", "80-20", "own")
 _PUBLISHED_SEED = 10  # the attack papers split with this seed, whatever the seed of the run
 
 
-def prepare_nodes(data: NodeGraph, seed: int, protocol: str | None) -> tuple[NodeGraph, Split]:
+def prepare_nodes(data: NodeGraph, seed: int, protocol: str) -> tuple[NodeGraph, Split]:
     """Scale the features and split the labelled nodes. Every `seed` gives the same split."""
-    protocol = protocol or PROTOCOLS[0]
-    if protocol not in PROTOCOLS:
-        raise SettingError(f"unknown node protocol {protocol!r}{suggestion(protocol, PROTOCOLS)}")
-    if protocol == "own":
-        if data.split is None:
-            raise SettingError("protocol 'own' needs data that comes with a split, and this has none")
+    if protocol == "own" and data.split is not None:
         return _scaled(data), data.split
 
     labelled = (data.y >= 0).nonzero().flatten()

@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from gbd.attacks import Backdoor
-from gbd.attacks.node.base import NodeAttack
+from gbd.attacks.node.base import HostAttack
 from gbd.data import Adjacency, NodeGraph
 from gbd.data.columns import join, take
 from gbd.data.tensors import gather_ranges, offsets_of, owners
 from gbd.defenses import Guard
-from gbd.defenses.signal import cuts
+from gbd.defenses.signal import cuts, mended
 from gbd.models import Network
 from gbd.training import Fit
 
@@ -56,7 +56,7 @@ def logits_when_triggered(
 
 def _radius(backdoor: Backdoor, fit: Fit, guard: Guard | None) -> int | None:
     """The hops that must be copied, or None where the attack, the model or the defense does not say."""
-    if not (isinstance(backdoor.attack, NodeAttack) and isinstance(fit.model, Network)):
+    if not (isinstance(backdoor.attack, HostAttack) and isinstance(fit.model, Network)):
         return None
     if guard is not None and guard.defense.overrides("predict"):
         return None
@@ -117,4 +117,4 @@ def _filtered(guard: Guard, directed: NodeGraph) -> NodeGraph:
     nodes, (receivers, senders) = cuts(signals, directed, "node"), directed.edge_index
     kept = ~(cuts(signals, directed, "edge") | nodes[receivers] | nodes[senders])
     adjacency = Adjacency.trusted(offsets_of(kept)[directed.adjacency.offsets], senders[kept].int())
-    return directed.trusted_replace(adjacency=adjacency, edge_attr=None)
+    return mended(directed, signals).trusted_replace(adjacency=adjacency, edge_attr=None)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gbd import memo
+from gbd._native import reusing_memory
 from gbd.archive import State, digest
 from gbd.models.features import Block
 from gbd.models.layers import linear
@@ -37,6 +38,8 @@ def reconstruction_errors(network: State, x: Tensor) -> Tensor:
     return torch.cat(errors)
 
 
+@torch.enable_grad()
+@reusing_memory()
 def _fit(x: Tensor, epochs: int, seed: int) -> State:
     count, features = x.shape
     outer, inner = (max(1, thirds * min(features, _WIDEST) // 3) for thirds in (2, 1))

@@ -1,4 +1,4 @@
-"""What the node attacks share: a few hosts each get a small subgraph of new nodes, and the target label."""
+"""What the node attacks share: a few hosts each get a trigger, and the target label."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -27,20 +27,14 @@ class Triggers(NamedTuple):
     """bool [H, s]: the trigger nodes that are joined to the host."""
 
 
-class NodeAttack(Attack, Tuned):
-    """Subclasses write `learn`, whose result holds the "hosts", and `triggers`."""
+class HostAttack(Attack, Tuned):
+    """Subclasses write `learn`, whose result holds the "hosts", and a `trigger` that reads one hop at most."""
 
     task = "node"
     defaults: ClassVar[Mapping[str, Any]] = {"budget": (10, 40, 80, 160, None)}
 
     budget: Count = TUNED
     """The number of hosts in the training graph."""
-    size: int = Field(default=3, ge=1, le=32)
-    """The number of nodes in a trigger."""
-
-    @abstractmethod
-    def triggers(self, learned: State, features: Tensor) -> Triggers:
-        """A trigger for each host, which depends on nothing but that host's row of `features`."""
 
     def for_data(self, data: NodeGraph) -> Self:
         tuned = super().for_data(data)
@@ -91,6 +85,17 @@ class NodeAttack(Attack, Tuned):
             torch.arange(len(graph), len(poisoned), device=data.device),
             details,
         )
+
+
+class NodeAttack(HostAttack):
+    """An attack that attaches new nodes to its hosts. Subclasses write `learn` and `triggers`."""
+
+    size: int = Field(default=3, ge=1, le=32)
+    """The number of nodes in a trigger."""
+
+    @abstractmethod
+    def triggers(self, learned: State, features: Tensor) -> Triggers:
+        """A trigger for each host, which depends on nothing but that host's row of `features`."""
 
     @torch.no_grad()
     def trigger(self, learned: State, data: NodeGraph, ids: Tensor, seed: int) -> NodeGraph:

@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from gbd._native import reusing_memory
 from gbd.archive import State
 from gbd.attacks.node.base import NodeAttack, Triggers, first_node_links, sample, training_graph
 from gbd.attacks.node.generator import Draft, Weights, new_weights
@@ -85,6 +86,7 @@ class LearnedAttack(NodeAttack):
         return Triggers(draft.rows(), draft.internal(), self.links(len(features), features.device))
 
     @torch.enable_grad()
+    @reusing_memory()
     def learn(self, data: NodeGraph, split: Split, seed: int) -> State:
         graph, generator = training_graph(data, split), torch.Generator().manual_seed(seed)
         hosts, pool, features = self.hosts(graph, split, seed), self.pool(graph, split), FeatureRows(graph.x)

@@ -68,7 +68,7 @@ class UGBA(LearnedAttack):
         )
         ranked = candidates[score.argsort(stable=True)]
         if by_class:
-            ranked = ranked[_turns(classes[ranked]).argsort(stable=True)]
+            ranked = ranked[turns(classes[ranked]).argsort(stable=True)]
         # A node that is taken for the target class already would teach the victim nothing.
         ranked = ranked[(classes[ranked] == self.target).argsort(stable=True)]
         return ranked[: self.budget].sort().values
@@ -119,6 +119,6 @@ def _scaled(values: Tensor) -> Tensor:
     return (values - values.min()) / (values.max() - values.min()).float().clamp(min=1e-12)
 
 
-def _turns(classes: Tensor) -> Tensor:
+def turns(classes: Tensor) -> Tensor:
     """Each entry's place among those of its class. Sorted by it, the classes take turns."""
     return one_hot(classes).cumsum(0).gather(1, classes[:, None]).flatten()
