@@ -50,7 +50,9 @@ def mended(data: D, signals: list[Signal]) -> D:
     """With the features that the signals reset."""
     for signal in signals:
         if signal.reset is not None and signal.flags.any():
-            data = data.trusted_replace(x=with_entries(data.x, signal.flags.nonzero().flatten(), *signal.reset))
+            data = data.trusted_replace(
+                x=with_entries(data.x, signal.flags.nonzero().flatten(), *signal.reset)
+            )
     return data
 
 
