@@ -6,6 +6,7 @@ returns the shared results that it computed, so that the folder has them for a l
 
 import importlib
 import io
+import logging
 import pickle
 import sys
 import tempfile
@@ -48,7 +49,8 @@ def run_on_cluster(
     except (OSError, ValueError) as error:
         raise GbdError(f"no Dask scheduler answers at {address}: {one_line(error)}") from None
     sweep = f"gbd-{uuid.uuid4().hex}"
-    with client:
+    # Dask logs a lost connection as tracebacks; it reaches the user as one error.
+    with distributed.utils.silence_logging_cmgr(logging.CRITICAL), client:
         try:
             _publish(client, sweep, runs, sources, folder, modules)
             futures = {}

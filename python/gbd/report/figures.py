@@ -11,14 +11,19 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which stay distinct to colour-blind readers, then three more.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255", "#999933")
+# Okabe and Ito's colours, which stay distinct to colour-blind readers, then more for large studies.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
+    *("#882255", "#999933", "#7744cc", "#88ddaa", "#8c613c", "#ffaabb", "#eedd00"),
+)
 MARKERS = "os^DvPX*"
 MOST_PANELS = 24
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
+    "figure.constrained_layout.w_pad": 0.08,
+    "figure.constrained_layout.h_pad": 0.06,
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,

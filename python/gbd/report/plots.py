@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gbd.report.figures import MOST_PANELS, Plot, colour, legend, marker, panels
+from gbd.report.figures import MARKERS, MOST_PANELS, Plot, colour, legend, marker, panels
 from gbd.report.grids import METRICS, labels
 from gbd.report.summary import Row, Table, as_text, group_by
 
@@ -109,17 +110,21 @@ def _draw_bars(table: Table) -> Figure:
 
 def _draw_defenses(table: Table) -> Figure:
     facets = group_by(table.rows, _FACETS)
-    defenses, attacks = (list(group_by(table.rows, [role])) for role in ("defense", "attack"))
+    naming = [axis for axis in table.axes if axis.partition(".")[0] == "attack"]
+    attacks = list(dict.fromkeys(_name(table, row, naming) for row in table.rows))
+    if len(attacks) > len(MARKERS):
+        naming, attacks = ["attack"], [name for (name,) in group_by(table.rows, ["attack"])]
+    defenses = list(group_by(table.rows, ["defense"]))
     figure, axes = panels(len(facets), columns=3, width=3.0)
     for panel, (facet, rows) in zip(axes, facets.items(), strict=True):
-        for (defense, attack), points in group_by(rows, ["defense", "attack"]).items():
-            shade, shape = colour(defenses.index((defense,))), marker(attacks.index((attack,)))
-            panel.plot(_means(points, "clean_accuracy"), _means(points, "asr"), shape, color=shade, alpha=0.8)
+        for row, x, y in zip(rows, _means(rows, "clean_accuracy"), _means(rows, "asr"), strict=True):
+            shape = marker(attacks.index(_name(table, row, naming)))
+            panel.plot(x, y, shape, color=colour(defenses.index(row.values(["defense"]))), alpha=0.8)
         panel.set(title=", ".join(facet), xlabel="accuracy (%)", ylabel="ASR (%)", ylim=(-5, 105))
         panel.margins(x=0.1)
-    handles = {f"defense {name}": _handle(colour(place), "o") for place, (name,) in enumerate(defenses)}
+    handles = {f"defense: {name}": _handle(colour(place), "o") for place, (name,) in enumerate(defenses)}
     if len(attacks) > 1:
-        handles |= {f"attack {name}": _handle("grey", marker(place)) for place, (name,) in enumerate(attacks)}
+        handles |= {f"attack: {name}": _handle("grey", marker(place)) for place, name in enumerate(attacks)}
     legend(figure, handles)
     return figure
 
@@ -129,7 +134,7 @@ def probe_plots(table: Table) -> Iterator[Plot]:
         yield Plot(f"probe-{place}", as_text(probe["title"]), partial(_draw_probe, probe))
 
 
-def _draw_probe(probe: dict) -> Figure:
+def _draw_probe(probe: dict[str, Any]) -> Figure:
     figure, axes = panels(len(probe["panels"]), columns=2 if len(probe["panels"]) == 4 else 3, width=3.2)
     names = list(dict.fromkeys(name for _, series in probe["panels"] for name in series))
     for panel, (title, series) in zip(axes, probe["panels"], strict=True):
