@@ -1,7 +1,9 @@
-// Finds many strings among many others: an open hash table, probed in blocks behind a prefetch.
+// Finds many strings among many others, in a hash table whose buckets are cache lines.
 //
-// A string of under eight bytes is its own key, so most look-ups touch one cache line. A longer one is
-// keyed by a hash and compared in full. Hashes are salted, so no file can be made to collide.
+// A string of up to 11 bytes is its own key, so its look-up reads one line, without a branch that is hard
+// to predict. A longer one is keyed by a hash and then compared in full. Look-ups go in blocks, a step at a
+// time, so that their cache misses overlap. Hashes are salted, so no file can be made to collide.
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <random>
@@ -15,8 +17,10 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr uint64_t kHashed = uint64_t{1} << 63;
-constexpr int64_t kBlock = 64;
+constexpr uint32_t kInlineBytes = 11;
+constexpr uint32_t kHashed = 0xff000000;
+constexpr int kWays = 4;
+constexpr int64_t kBlock = 256;
 
 std::string_view text(const Strings& strings, int64_t i) {
   const auto* start = reinterpret_cast<const char*>(strings.bytes) + strings.offsets[i];
@@ -28,76 +32,127 @@ uint64_t mix(uint64_t a, uint64_t b) {
   return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
 }
 
+// The first eight bytes; then three more under the length, or kHashed.
+struct Key {
+  uint64_t head;
+  uint32_t tail;
+};
+
+// Ways fill in order. `places` holds positions plus one, so that zeros are an empty bucket.
+struct alignas(64) Bucket {
+  uint64_t heads[kWays];
+  uint32_t tails[kWays];
+  uint32_t places[kWays];
+
+  // The last position with that key, or -1.
+  int32_t position(Key key) const {
+    uint32_t place = 0;
+    for (int way = 0; way < kWays; ++way) {
+      place = std::max(place, places[way] & -uint32_t((heads[way] == key.head) & (tails[way] == key.tail)));
+    }
+    return static_cast<int32_t>(place) - 1;
+  }
+};
+
 class NameTable {
  public:
-  NameTable(Context& context, Strings names)
-      : names_(names),
-        mask_(std::bit_ceil(static_cast<uint64_t>(2 * names.count + 2)) - 1),
-        slots_(context.scratch<Slot>(mask_ + 1)) {
+  NameTable(Context& context, Strings names) : names_(names), size_(names.count * 5 / 8 + 1) {
+    const auto memory = reinterpret_cast<uintptr_t>(context.scratch<Bucket>(size_ + 1));
+    buckets_ = reinterpret_cast<Bucket*>(ceil_div(memory, sizeof(Bucket)) * sizeof(Bucket));
+    cpu::parallel_for(size_, 1 << 14,
+                      [&](int64_t from, int64_t to) { std::fill(buckets_ + from, buckets_ + to, Bucket{}); });
     std::random_device entropy;
-    salt_ = uint64_t{entropy()} << 32 | entropy();
-    std::fill_n(slots_, mask_ + 1, Slot{0, -1});
-    probe_all(names, [](int64_t i, uint64_t key, Slot& slot) {
-      if (slot.position < 0) slot = {key, static_cast<int32_t>(i)};
+    for (uint64_t& salt : salts_) salt = uint64_t{entropy()} << 32 | entropy();
+    for_each_block(names, [&](int64_t first, int64_t count, const Key* keys, Bucket* const* homes) {
+      for (int64_t i = 0; i < count; ++i) {
+        const auto [bucket, way] = probe(homes[i], keys[i], text(names, first + i));
+        if (bucket->places[way]) continue;
+        bucket->heads[way] = keys[i].head;
+        bucket->tails[way] = keys[i].tail;
+        bucket->places[way] = static_cast<uint32_t>(first + i + 1);
+      }
     });
   }
 
   void find(const Strings& queries, int32_t* positions) const {
-    probe_all(queries, [=](int64_t i, uint64_t, const Slot& slot) { positions[i] = slot.position; });
+    for_each_block(queries, [&](int64_t first, int64_t count, const Key* keys, Bucket* const* homes) {
+      int32_t* found = positions + first;
+      bool hashed = false;
+      for (int64_t i = 0; i < count; ++i) {
+        found[i] = homes[i]->position(keys[i]);
+        hashed |= keys[i].tail == kHashed;
+      }
+      if (hashed) {
+        for (int64_t i = 0; i < count; ++i) __builtin_prefetch(names_.offsets + std::max(found[i], 0));
+        for (int64_t i = 0; i < count; ++i) {
+          if (found[i] >= 0) __builtin_prefetch(names_.bytes + names_.offsets[found[i]]);
+        }
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        if (found[i] >= 0 && (keys[i].tail != kHashed || text(names_, found[i]) == text(queries, first + i)))
+          continue;
+        const auto [bucket, way] = probe(homes[i], keys[i], text(queries, first + i));
+        found[i] = static_cast<int32_t>(bucket->places[way]) - 1;
+      }
+    });
   }
 
  private:
-  struct Slot {
-    uint64_t key;
-    int32_t position;
-  };
-
-  uint64_t key_of(const Strings& strings, int64_t i) const {
+  Key key_of(const Strings& strings, int64_t i) const {
     const std::string_view name = text(strings, i);
-    uint64_t word = 0;
-    if (name.size() < 8) {
-      if (strings.offsets[i] + int64_t{8} <= strings.byte_count) {
-        std::memcpy(&word, name.data(), 8);
-      } else if (!name.empty()) {
-        std::memcpy(&word, name.data(), name.size());
+    if (name.size() > kInlineBytes) {
+      uint64_t hash = salts_[0] ^ name.size(), word;
+      for (size_t at = 0; at < name.size(); at += 8) {
+        std::memcpy(&word, name.data() + std::min(at, name.size() - 8), 8);
+        hash = mix(hash ^ word, salts_[1]) + hash;
       }
-      return (word & ((uint64_t{1} << 8 * name.size()) - 1)) | uint64_t{name.size()} << 56;
+      return {hash, kHashed};
     }
-    uint64_t hash = mix(salt_ ^ name.size(), 0x9e3779b97f4a7c15);
-    for (size_t at = 0; at < name.size(); at += 8) {
-      std::memcpy(&word, name.data() + std::min(at, name.size() - 8), 8);
-      hash = mix(hash ^ word, 0x9e3779b97f4a7c15);
+    unsigned __int128 bytes = 0;
+    if (strings.offsets[i] + int64_t{16} <= strings.byte_count) {
+      std::memcpy(&bytes, name.data(), 16);
+      bytes &= (static_cast<unsigned __int128>(1) << 8 * name.size()) - 1;
+    } else {
+      for (size_t at = name.size(); at-- > 0;) bytes = bytes << 8 | static_cast<unsigned char>(name[at]);
     }
-    return hash | kHashed;
+    return {static_cast<uint64_t>(bytes),
+            static_cast<uint32_t>(bytes >> 64) | static_cast<uint32_t>(name.size()) << 24};
   }
 
-  // Visits each string's slot, or the empty one where it would go.
+  // Visits the keys and the home buckets of a block of strings at a time.
   template <class Visit>
-  void probe_all(const Strings& strings, const Visit& visit) const {
+  void for_each_block(const Strings& strings, const Visit& visit) const {
     for (int64_t first = 0; first < strings.count; first += kBlock) {
       const int64_t count = std::min(kBlock, strings.count - first);
-      uint64_t keys[kBlock], homes[kBlock];
+      Key keys[kBlock];
+      Bucket* homes[kBlock];
       for (int64_t i = 0; i < count; ++i) {
         keys[i] = key_of(strings, first + i);
-        homes[i] = mix(mix(keys[i] ^ salt_, 0x9e3779b97f4a7c15), 0xd1b54a32d192ed03) & mask_;
-        __builtin_prefetch(slots_ + homes[i]);
+        const uint64_t hash =
+            mix(mix(keys[i].head ^ salts_[0], keys[i].tail ^ salts_[1]), 0x9e3779b97f4a7c15);
+        homes[i] = buckets_ + ((hash >> 32) * size_ >> 32);
+        __builtin_prefetch(homes[i]);
       }
-      for (int64_t i = 0; i < count; ++i) {
-        const auto matches = [&](const Slot& slot) {
-          return slot.key == keys[i] &&
-                 (keys[i] < kHashed || text(names_, slot.position) == text(strings, first + i));
-        };
-        uint64_t at = homes[i];
-        while (slots_[at].position >= 0 && !matches(slots_[at])) at = (at + 1) & mask_;
-        visit(first + i, keys[i], slots_[at]);
+      visit(first, count, keys, homes);
+    }
+  }
+
+  // Where the name is, or the empty way where it would go.
+  std::pair<Bucket*, int> probe(Bucket* bucket, Key key, std::string_view name) const {
+    for (;; bucket = bucket + 1 == buckets_ + size_ ? buckets_ : bucket + 1) {
+      for (int way = 0; way < kWays; ++way) {
+        const uint32_t place = bucket->places[way];
+        if (!place) return {bucket, way};
+        if (bucket->heads[way] != key.head || bucket->tails[way] != key.tail) continue;
+        if (key.tail != kHashed || text(names_, place - 1) == name) return {bucket, way};
       }
     }
   }
 
   Strings names_;
-  uint64_t mask_;
-  Slot* slots_;
-  uint64_t salt_;
+  int64_t size_;
+  Bucket* buckets_;
+  uint64_t salts_[2];
 };
 
 }  // namespace

@@ -13,6 +13,8 @@ from gbd.errors import DataError
 Column = Tensor | tuple[Any, ...]
 Columns = Mapping[str, Column]
 
+_LARGE_CELLS = 1 << 23
+
 
 def take(column: Any, rows: Tensor) -> Any:
     """Those rows of a column, of each of a mapping of columns, or of None."""
@@ -39,21 +41,31 @@ def pad(column: Any, count: int) -> Any:
 
 def join(parts: Sequence[Any], name: str) -> Any:
     """The rows of all parts. Of mappings, the columns that all parts have."""
-    if all(part is None for part in parts):
+    kinds = set(map(type, parts))
+    if kinds == {type(None)}:
         return None
-    if all(isinstance(part, tuple) for part in parts):
+    if kinds == {tuple}:
         return tuple(chain.from_iterable(parts))
-    if all(isinstance(part, Mapping) for part in parts):
+    if all(issubclass(kind, Mapping) for kind in kinds):
         shared = [key for key in parts[0] if all(key in part for part in parts)]
         return {key: join([part[key] for part in parts], key) for key in shared}
-    if not all(isinstance(part, Tensor) and part.shape[1:] == parts[0].shape[1:] for part in parts):
-        raise DataError(f"{name} is missing or has another shape in some of the parts")
-    if any(part.layout != torch.strided for part in parts):
+    try:
+        with torch.no_grad():
+            return _join_tensors(list(parts))
+    except (TypeError, AttributeError, RuntimeError):
+        if len({part.shape[1:] if isinstance(part, Tensor) else None for part in parts}) == 1:
+            raise
+        raise DataError(f"{name} is missing or has another shape in some of the parts") from None
+
+
+def _join_tensors(parts: list[Tensor]) -> Tensor:
+    if {part.layout for part in parts} != {torch.strided}:
         return torch.cat([part.to_sparse_coo() for part in parts]).coalesce()
-    if parts[0].dim() == 2 and all(part.dtype == torch.float32 and not part.requires_grad for part in parts):
-        shape = sum(part.shape[0] for part in parts), parts[0].shape[1]
-        return torch.cat(list(parts), out=float_zeros(shape, parts[0].device))
-    return torch.cat(list(parts)).detach()
+    lead = parts[0]
+    if lead.dtype != torch.float32 or lead.dim() != 2 or lead.numel() * len(parts) < _LARGE_CELLS:
+        return torch.cat(parts)
+    shape = sum(part.shape[0] for part in parts), lead.shape[1]
+    return torch.cat(parts, out=float_zeros(shape, lead.device))
 
 
 def rows_differ(column: Column, left: Tensor, right: Tensor) -> Tensor:

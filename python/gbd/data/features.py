@@ -36,13 +36,16 @@ def sparse_matrix(indices: Tensor, values: Tensor, shape: tuple[int, int]) -> Te
     return torch.sparse_coo_tensor(indices, values, shape, check_invariants=True).coalesce()
 
 
-def from_entries(indices: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
-    """Dense unless that would be huge: for files, which are sparse whether or not the user wants it."""
+def from_rows(rows: Tensor, sizes: Tensor, columns: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Row `rows[i]` has the next `sizes[i]` entries. The matrix is dense unless that would be huge."""
+    check_limit("features", shape[1])
     if shape[0] * shape[1] > MAX_DENSE_CELLS:
-        return sparse_matrix(indices, values, shape)
-    x = float_zeros(shape, values.device)
-    x.view(-1).index_add_(0, torch.add(indices[1], indices[0], alpha=shape[1]), values)
-    return x
+        return sparse_matrix(torch.stack([rows.repeat_interleave(sizes), columns.long()]), values, shape)
+    cells = (rows * shape[1]).int().numpy().repeat(sizes.numpy())
+    cells += columns.int().numpy()
+    x = np.zeros(shape, np.float32)
+    np.add.at(x.reshape(-1), cells, values.numpy())
+    return torch.from_numpy(x)
 
 
 def check_finite(x: Tensor, name: str) -> None:

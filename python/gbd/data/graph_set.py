@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,7 +14,7 @@ from gbd.data.assemble import Repeats, assemble
 from gbd.data.columns import join
 from gbd.data.features import degree_one_hot
 from gbd.data.graphs import Graphs
-from gbd.data.tensors import as_ids, as_integers, check_offsets, first, gather_ranges, offsets_of, owners
+from gbd.data.tensors import as_ids, as_integers, check_offsets, gather_ranges, offsets_of, owners
 from gbd.errors import DataError
 
 
@@ -157,11 +158,11 @@ class GraphSet(Graphs):
         return {**super()._row_counts(), "node_ids": self.num_nodes}
 
     def _check_edges_stay_inside(self) -> None:
-        # Edges are symmetric and rows sorted, so a crossing edge shows in some node's first neighbour.
-        offsets, neighbors = self.adjacency.offsets, self.adjacency.neighbors
-        lowest = neighbors.index_select(0, offsets[:-1].clamp(max=len(neighbors) - 1))
-        crossing = (lowest < self.node_offsets.index_select(0, self.batch)) & (offsets.diff() > 0)
-        if crossing.any():
-            node = first(crossing)
-            graphs = int(self.batch[lowest[node]]), int(self.batch[node])
-            raise DataError(f"edge_index joins graphs {graphs[0]} and {graphs[1]}, at node {node}")
+        # Edges are symmetric, so a crossing one shows in the later graph as a neighbour before its start.
+        neighbors, starts = self.adjacency.neighbors.cpu().numpy(), self.edge_offsets.cpu().numpy()
+        node_offsets, graphs = self.node_offsets.cpu().numpy(), np.diff(starts).nonzero()[0]
+        lowest = np.minimum.reduceat(neighbors, starts[graphs])
+        if len(crossing := (lowest < node_offsets[graphs]).nonzero()[0]):
+            node, later = lowest[crossing[0]], graphs[crossing[0]]
+            earlier = node_offsets.searchsorted(node, "right") - 1
+            raise DataError(f"edge_index joins graphs {earlier} and {later}, at node {node}")

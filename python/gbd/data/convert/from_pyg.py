@@ -1,20 +1,24 @@
 """From PyG's Data, Batch and data sets, without splitting what PyG has packed already."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 
 from gbd.data.adjacency import as_edge_index
 from gbd.data.assemble import Repeats
 from gbd.data.columns import join
 from gbd.data.convert.attributes import LEGEND, Attributes, absorb
+from gbd.data.features import as_features
 from gbd.data.graph_set import GraphSet
 from gbd.data.node_graph import NodeGraph
-from gbd.data.tensors import as_integers, first, offsets_of, owners
+from gbd.data.tensors import as_integers, offsets_of
 from gbd.errors import DataError
 
 _STRUCTURE = ("edge_index", "num_nodes", "batch", "ptr")
@@ -64,25 +68,38 @@ def _as_list(graphs: Any) -> list[Data]:
 
 
 def _from_list(graphs: list[Data], task: str, fields: dict[str, Any]) -> Any:
-    stores = [graph.to_dict() for graph in graphs]
-    keys = dict.fromkeys(chain.from_iterable(stores))
-    _refuse_adjacency_matrices(keys)
-    edges = [_edge_index(store.get("edge_index")) for store in stores]
-    nodes = [_node_count(graph, store, task) for graph, store in zip(graphs, stores, strict=True)]
-    counts = {"node": nodes, "edge": [pairs.shape[1] for pairs in edges], "graph": [1] * len(graphs)}
+    stores = [graph._store._mapping for graph in graphs]  # to_dict() alone takes a third of PyG's collate
+    columns = {
+        key: [store.get(key) for store in stores] for key in dict.fromkeys(chain.from_iterable(stores))
+    }
+    _refuse_adjacency_matrices(columns)
+    edge_index, edges = _joined_edges(columns.get("edge_index", [None] * len(graphs)))
+    lengths = {key: _lengths(values) for key, values in columns.items() if key not in _STRUCTURE}
+    nodes = lengths.get("x") or (lengths.get("y") if task == "node" else None)
+    if nodes is None or "num_nodes" in columns or -1 in nodes:
+        nodes = [graph.num_nodes or 0 for graph in graphs]
+    counts = {"node": nodes, "edge": edges, "graph": [1] * len(graphs)}
     found = Attributes()
-    for key in keys:
-        if key not in _STRUCTURE:
-            _place(found, key, [store.get(key) for store in stores], counts, task)
-    node_offsets = offsets_of(torch.tensor(nodes))
-    edge_index = _number_across(torch.cat(edges, 1), node_offsets, offsets_of(torch.tensor(counts["edge"])))
-    return absorb(task, edge_index, node_offsets, found, **fields)
+    for key in lengths:
+        _place(found, key, columns[key], lengths[key], counts, task)
+    node_offsets, edge_offsets = (torch.from_numpy(np.cumsum([0, *sizes])) for sizes in (nodes, edges))
+    return absorb(task, _number_across(edge_index, node_offsets, edge_offsets), node_offsets, found, **fields)
+
+
+def _joined_edges(parts: list[Any]) -> tuple[Tensor, list[int]]:
+    """The pairs of all graphs, and how many each has."""
+    if set(map(type, parts)) == {Tensor}:
+        with contextlib.suppress(RuntimeError, IndexError):
+            return as_edge_index(torch.cat(parts, 1)), [part.shape[1] for part in parts]
+    parts = [_edge_index(part) for part in parts]
+    return torch.cat(parts, 1), [part.shape[1] for part in parts]
 
 
 def _edge_index(value: Any) -> Tensor:
-    if type(value) is Tensor and value.dtype == torch.int64 and value.dim() == 2 and value.shape[0] == 2:
-        return value
-    return as_edge_index(() if value is None else value).long()
+    """A plain tensor, also of PyG's EdgeIndex."""
+    return as_edge_index(
+        () if value is None else value.as_tensor() if isinstance(value, EdgeIndex) else value
+    )
 
 
 def _refuse_adjacency_matrices(keys: Mapping[str, Any]) -> None:
@@ -90,11 +107,11 @@ def _refuse_adjacency_matrices(keys: Mapping[str, Any]) -> None:
         raise DataError("the edges must be in edge_index, not in an adjacency matrix")
 
 
-def _node_count(graph: Data, store: dict[str, Any], task: str) -> int:
-    if "num_nodes" in store:
-        return int(store["num_nodes"])
-    rows = store.get("x", store.get("y") if task == "node" else None)
-    return (graph.num_nodes or 0) if rows is None else _length(rows)
+def _lengths(values: list[Any]) -> list[int]:
+    try:
+        return [value.shape[0] for value in values]
+    except (AttributeError, IndexError):
+        return list(map(_length, values))
 
 
 def _length(value: Any) -> int:
@@ -115,8 +132,14 @@ def _level(key: str, lengths: Any, counts: Mapping[str, Any], task: str) -> str 
     return next((level for level in order if lengths == counts[level]), None)
 
 
-def _place(found: Attributes, key: str, values: list[Any], counts: dict[str, list[int]], task: str) -> None:
-    lengths = [_length(value) for value in values]
+def _place(
+    found: Attributes,
+    key: str,
+    values: list[Any],
+    lengths: list[int],
+    counts: dict[str, list[int]],
+    task: str,
+) -> None:
     if key == "y" and task == "graph":
         found.graph[key] = _graph_labels(values, lengths, counts["node"])
         return
@@ -131,9 +154,7 @@ def _place(found: Attributes, key: str, values: list[Any], counts: dict[str, lis
             raise DataError(
                 f"graph {at} has {max(lengths[at], 0)} rows of {key} for {counts[level][at]} {level}s"
             )
-        getattr(found, level)[key] = (
-            values[0] if len(values) == 1 and not torch.is_tensor(values[0]) else _joined(values, key)
-        )
+        getattr(found, level)[key] = _joined(values, key)
     elif level and all(isinstance(v, Tensor) and v.shape[1:] == values[0].shape[1:] for v in values):
         getattr(found, level)[key] = join(values, key)
     elif level in ("node", "edge") and all(isinstance(value, list) for value in values):
@@ -142,8 +163,10 @@ def _place(found: Attributes, key: str, values: list[Any], counts: dict[str, lis
         found.graph[key] = tuple(values)
 
 
-def _joined(values: list[Any], key: str) -> Tensor:
-    return join([value if isinstance(value, Tensor) else torch.as_tensor(value) for value in values], key)
+def _joined(values: list[Any], key: str) -> Any:
+    if set(map(type, values)) == {Tensor}:
+        return join(values, key)
+    return values[0] if key == "y" else join([as_features(value, key) for value in values], key)
 
 
 def _graph_labels(values: list[Any], lengths: list[int], nodes: list[int]) -> Any:
@@ -151,7 +174,7 @@ def _graph_labels(values: list[Any], lengths: list[int], nodes: list[int]) -> An
         if lengths == nodes:
             raise DataError("y has a label for each node: use NodeGraph.from_pyg for node classification")
         raise DataError(f"y has {max(lengths)} values for one graph: multi-label data is not supported")
-    if min(lengths) == 1 and all(isinstance(value, Tensor) for value in values):
+    if min(lengths) == 1 and set(map(type, values)) == {Tensor}:
         return join(values, "y")
     return [_plain(value[0] if length == 1 else value) for value, length in zip(values, lengths, strict=True)]
 
@@ -162,16 +185,17 @@ def _plain(value: Any) -> Any:
 
 def _number_across(edge_index: Tensor, node_offsets: Tensor, edge_offsets: Tensor) -> Tensor:
     """From each graph's own node numbers to numbers across all graphs."""
-    graph = owners(edge_offsets.to(edge_index.device))
-    node_offsets = node_offsets.to(edge_index.device)
-    sizes = node_offsets.diff().index_select(0, graph)
-    if len(graph) and (edge_index.min() < 0 or (edge_index >= sizes).any()):
-        at = first(((edge_index < 0) | (edge_index >= sizes)).any(0))
-        pair = edge_index[:, at].tolist()
-        raise DataError(
-            f"edge_index of graph {int(graph[at])} has {pair}, and the graph has {int(sizes[at])} nodes"
-        )
-    return edge_index + node_offsets.index_select(0, graph)
+    local, sizes, counts = edge_index.cpu().numpy(), node_offsets.diff().numpy(), edge_offsets.diff().numpy()
+    if len(graphs := counts.nonzero()[0]):
+        starts = edge_offsets.numpy()[graphs]
+        low, high = np.minimum.reduceat(local, starts, 1).min(0), np.maximum.reduceat(local, starts, 1).max(0)
+        if len(wrong := ((low < 0) | (high >= sizes[graphs])).nonzero()[0]):
+            at, graph = wrong[0], graphs[wrong[0]]
+            node = low[at] if low[at] < 0 else high[at]
+            raise DataError(f"edge_index of graph {graph} has {node}, and the graph has {sizes[graph]} nodes")
+    across = local.astype(np.int32)
+    across += node_offsets[:-1].int().numpy().repeat(counts)
+    return torch.from_numpy(across).to(edge_index.device)
 
 
 def _packed(store: dict[str, Any], counts: dict[str, int]) -> Attributes | None:

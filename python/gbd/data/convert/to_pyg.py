@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
@@ -13,7 +14,6 @@ from gbd.data.convert.attributes import export
 from gbd.data.features import sparse_matrix
 from gbd.data.graph_set import GraphSet
 from gbd.data.node_graph import NodeGraph
-from gbd.data.tensors import owners
 
 
 def single_graph(graph: NodeGraph) -> Data:
@@ -29,8 +29,6 @@ def single_graph(graph: NodeGraph) -> Data:
 def graph_list(graphs: GraphSet) -> list[Data]:
     """As in PyG's own data sets, the features of each graph are a view of the packed ones."""
     found = export(graphs)
-    starts = graphs.node_offsets.index_select(0, owners(graphs.edge_offsets))
-    local = graphs.edge_index - starts
     pieces = {
         **{
             key: column if isinstance(column, tuple) else column.split(1)
@@ -38,14 +36,27 @@ def graph_list(graphs: GraphSet) -> list[Data]:
         },
         **{key: _split(column, graphs.edge_offsets) for key, column in found.edge.items()},
         **{key: _split(column, graphs.node_offsets) for key, column in found.node.items()},
-        "edge_index": local.split(graphs.edge_offsets.diff().tolist(), 1),
+        "edge_index": _local_edge_index(graphs).split(graphs.edge_offsets.diff().tolist(), 1),
     }
     result = [Data() for _ in range(len(graphs))]
-    stores = [data.stores[0] for data in result]
+    stores = [data._store._mapping for data in result]  # setting an attribute costs as much as a Data
     for key, values in pieces.items():
         for store, value in zip(stores, values, strict=False):  # an empty tensor splits into one piece
-            store[key] = value
+            if value is not None:
+                store[key] = value
     return result
+
+
+def _local_edge_index(graphs: GraphSet) -> Tensor:
+    """In NumPy, whose repeat is several times quicker than torch's."""
+    adjacency, node_offsets = graphs.adjacency.to("cpu"), graphs.node_offsets.cpu().numpy()
+    starts, degrees = node_offsets[:-1].astype(np.int32), adjacency.offsets.diff().numpy()
+    local = np.empty((2, len(adjacency.neighbors)), np.int64)
+    local[0] = (np.arange(graphs.num_nodes, dtype=np.int32) - starts.repeat(np.diff(node_offsets))).repeat(
+        degrees
+    )
+    local[1] = adjacency.neighbors.numpy() - starts.repeat(graphs.edge_offsets.diff().cpu().numpy())
+    return torch.from_numpy(local).to(graphs.device)
 
 
 def batch(graphs: GraphSet) -> Batch:

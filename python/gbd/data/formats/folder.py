@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from gbd.data.text.buffer import Text, read_text
 from gbd.errors import DataError
 
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml|<!--|<!doctype html|<html|<head|<body)", re.IGNORECASE)
@@ -46,6 +47,6 @@ class Folder:
         refuse_web_page(self._entries[name.lower()])
         return self._entries[name.lower()]
 
-    def read(self, name: str) -> tuple[Path, bytes]:
+    def read(self, name: str) -> tuple[Path, Text]:
         path = self.file(name)
-        return path, path.read_bytes()
+        return path, read_text(path)

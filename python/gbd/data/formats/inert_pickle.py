@@ -81,7 +81,8 @@ def _check_keys(keys: list[Any]) -> None:
         raise DataError("the pickle has a key that is neither a node id nor text")
 
 
-def unpickle(path: Path, raw: bytes) -> Any:
+def unpickle(path: Path) -> Any:
+    raw = path.read_bytes()
     try:
         return _Unpickler(io.BytesIO(raw), encoding="latin1").load()
     except DataError as error:

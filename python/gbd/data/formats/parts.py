@@ -7,33 +7,41 @@ import torch
 from torch import Tensor
 
 from gbd.data.columns import take
-from gbd.data.features import from_entries
+from gbd.data.features import from_rows
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
-from gbd.data.limits import check_limit
-from gbd.data.tensors import as_integers, as_tensor, check_offsets, check_range, offsets_of, owners
+from gbd.data.tensors import as_integers, as_tensor, check_offsets, check_range, offsets_of
 from gbd.errors import DataError
 
 
-def csr_entries(indptr: Any, indices: Any, shape: Any, name: str) -> tuple[Tensor, tuple[int, int]]:
-    """The [2, entries] positions and the shape of a matrix, from untrusted CSR arrays."""
-    offsets, columns = as_integers(indptr, f"{name} indptr"), as_integers(indices, f"{name} indices")
-    sizes = as_integers(shape, f"{name} shape").view(-1).tolist()
-    if len(sizes) != 2 or min(sizes) < 0 or offsets.shape != (sizes[0] + 1,) or columns.dim() != 1:
-        raise DataError(f"{name} has the shape {sizes[:3]}, which its indptr and indices do not fit")
-    check_offsets(offsets, len(columns), f"{name} indptr")
-    check_range(columns, 0, sizes[1], f"{name} indices")
-    return torch.stack([owners(offsets), columns]), (sizes[0], sizes[1])
+class Csr:
+    """The pattern of a matrix, from untrusted CSR arrays."""
+
+    def __init__(self, indptr: Any, indices: Any, shape: Any, name: str) -> None:
+        offsets, self.columns = as_integers(indptr, f"{name} indptr"), as_tensor(indices, f"{name} indices")
+        if self.columns.dtype != torch.int32:
+            self.columns = as_integers(self.columns, f"{name} indices")
+        sizes = as_integers(shape, f"{name} shape").view(-1).tolist()
+        if len(sizes) != 2 or min(sizes) < 0 or offsets.shape != (sizes[0] + 1,) or self.columns.dim() != 1:
+            raise DataError(f"{name} has the shape {sizes[:3]}, which its indptr and indices do not fit")
+        check_offsets(offsets, len(self.columns), f"{name} indptr")
+        check_range(self.columns, 0, sizes[1], f"{name} indices")
+        self.name, self.sizes, (self.rows, self.width) = name, offsets.diff(), sizes
+
+    def edge_index(self) -> Tensor:
+        return torch.stack([torch.repeat_interleave(self.sizes), self.columns.long()])
+
+    def values(self, data: Any) -> Tensor:
+        values = as_tensor(data, f"{self.name} data").float()
+        if values.shape != self.columns.shape:
+            raise DataError(f"{self.name} has {values.numel()} values for {len(self.columns)} indices")
+        return values
 
 
 def csr_features(indptr: Any, indices: Any, data: Any, shape: Any, name: str) -> Tensor:
-    entries, sizes = csr_entries(indptr, indices, shape, name)
-    values = as_tensor(data, f"{name} data").float()
-    if values.shape != entries[0].shape:
-        raise DataError(f"{name} has {values.numel()} values for {entries.shape[1]} indices")
-    check_limit("features", sizes[1])
-    return from_entries(entries, values, sizes)
+    csr = Csr(indptr, indices, shape, name)
+    return from_rows(torch.arange(csr.rows), csr.sizes, csr.columns, csr.values(data), (csr.rows, csr.width))
 
 
 def without_self_loops(edge_index: Tensor) -> tuple[Tensor, list[str]]:

@@ -12,7 +12,7 @@ from gbd.archive import MAX_UNPACKED_BYTES, TEXT_FLOOR_BYTES, read_array, read_a
 from gbd.data.assemble import Repeats
 from gbd.data.features import sparse_matrix
 from gbd.data.formats.folder import Folder
-from gbd.data.formats.parts import csr_entries, csr_features, without_self_loops
+from gbd.data.formats.parts import Csr, csr_features, without_self_loops
 from gbd.data.labels import encode_labels
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import Split
@@ -39,12 +39,12 @@ def needed(arrays: dict[str, Any], path: Path, *keys: str) -> list[Any]:
 
 def read_amazon(path: Path, arrays: dict[str, Any]) -> NodeGraph:
     """Coauthor too. As in PyG, a feature says whether a word occurs, not how often."""
-    edge_index, _ = csr_entries(*needed(arrays, path, "adj_indptr", "adj_indices", "adj_shape"), "adj")
+    adjacency = Csr(*needed(arrays, path, "adj_indptr", "adj_indices", "adj_shape"), name="adj")
     x = csr_features(*needed(arrays, path, *(f"attr_{part}" for part in _CSR)), name="attr")
     x = sparse_matrix(x.indices(), x.values().sign(), (x.shape[0], x.shape[1])) if x.is_sparse else x.sign_()
     y, class_names = encode_labels(*needed(arrays, path, "labels"), "node", "labels", renumber=True)
-    edge_index, notes = without_self_loops(edge_index)
-    nodes = len(arrays["adj_indptr"]) - 1
+    edge_index, notes = without_self_loops(adjacency.edge_index())
+    nodes = adjacency.rows
     return NodeGraph.from_edges(
         edge_index, nodes, x=x, y=y, class_names=class_names, notes=notes, name=path.stem
     )
@@ -52,9 +52,8 @@ def read_amazon(path: Path, arrays: dict[str, Any]) -> NodeGraph:
 
 def read_flickr(folder: Folder, repeats: Repeats) -> NodeGraph:
     path = folder.file("adj_full.npz")
-    edge_index, (nodes, _) = csr_entries(
-        *needed(read_arrays(path), path, "indptr", "indices", "shape"), str(path)
-    )
+    adjacency = Csr(*needed(read_arrays(path), path, "indptr", "indices", "shape"), name=str(path))
+    edge_index, nodes = adjacency.edge_index(), adjacency.rows
     path = folder.file("feats.npy")
     with path.open("rb") as stream:
         (x,) = needed({"feats": read_array(stream, path.stat().st_size, str(path))}, path, "feats")
@@ -71,9 +70,9 @@ def read_flickr(folder: Folder, repeats: Repeats) -> NodeGraph:
 
 
 def _json_values(folder: Folder, name: str, keys: list[str]) -> list[Any]:
-    path, raw = folder.read(name)
+    path = folder.file(name)
     try:
-        table = json.loads(raw)
+        table = json.loads(path.read_bytes())
         return [table[key] for key in keys]
     except KeyError as error:
         raise DataError(f"{path}: it has no entry {error}") from None

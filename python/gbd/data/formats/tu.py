@@ -16,6 +16,7 @@ from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_labels
 from gbd.data.node_features import encode_categories, feature_fields, side_by_side, sources_of
 from gbd.data.tensors import first
+from gbd.data.text.buffer import Text
 from gbd.data.text.matrix import read_floats, read_integers
 from gbd.data.text.sheet import write_table
 from gbd.data.text.table import Table
@@ -74,7 +75,7 @@ class _Files:
     def _has(self, part: str) -> bool:
         return f"{self._name}_{part}.txt" in self._folder
 
-    def _read(self, part: str) -> tuple[Path, bytes]:
+    def _read(self, part: str) -> tuple[Path, Text]:
         return self._folder.read(f"{self._name}_{part}.txt")
 
     def graph_labels(self) -> Tensor:
@@ -145,7 +146,7 @@ class _Files:
         path, raw = self._read(part)
         values, table = read_floats(path, raw)
         self._check_length(table, count, other)
-        split_numbers = table.width == 2 and self.pairs.delimiter != b"," and b"." not in raw
+        split_numbers = table.width == 2 and self.pairs.delimiter != b"," and raw.find(b".") < 0
         if table.delimiter == b"," and (split_numbers or _TWO_DECIMAL_COMMAS.match(raw)):
             raise table.error(0, "its commas are ambiguous: they may be decimal commas; write decimal points")
         return values

@@ -8,7 +8,8 @@ import pyarrow as pa
 from torch import Tensor
 
 from gbd.data.text import cells, records
-from gbd.data.text.table import Table, checked_text, shown
+from gbd.data.text.buffer import Text, checked_text, line_number
+from gbd.data.text.table import Table, shown
 from gbd.errors import DataError
 
 _FIRST_VALUE = re.compile(rb'[^\s,;"]')
@@ -17,7 +18,7 @@ _LINE = re.compile(rb"[^\r\n]*")
 _STARTS_WITH_NUMBER = re.compile(rb'[\s"]*[+-]?([.,]?\d|nan|inf)', re.IGNORECASE)
 
 
-def read_integers(path: Path, raw: bytes, width: int | None = None) -> tuple[Tensor, Table]:
+def read_integers(path: Path, raw: Text, width: int | None = None) -> tuple[Tensor, Table]:
     table = read_matrix(path, raw, pa.int64())
     columns = used_columns(table)
     if width is not None and len(columns) != width:
@@ -25,12 +26,12 @@ def read_integers(path: Path, raw: bytes, width: int | None = None) -> tuple[Ten
     return table.integers(columns), table
 
 
-def read_floats(path: Path, raw: bytes) -> tuple[Tensor, Table]:
+def read_floats(path: Path, raw: Text) -> tuple[Tensor, Table]:
     table = read_matrix(path, raw, pa.float32())
     return table.numbers(used_columns(table)), table
 
 
-def read_matrix(path: Path, raw: bytes, kind: Any) -> Table:
+def read_matrix(path: Path, raw: Text, kind: Any) -> Table:
     """The first line shows whether semicolons, commas, tabs or spaces stand between the values."""
     raw = checked_text(path, raw)
     if (value := _FIRST_VALUE.search(raw)) is None:
@@ -38,7 +39,7 @@ def read_matrix(path: Path, raw: bytes, kind: Any) -> Table:
     start = max(raw.rfind(b"\n", 0, value.start()), raw.rfind(b"\r", 0, value.start())) + 1
     line = next(_LINE.finditer(raw, start))[0]
     if not _STARTS_WITH_NUMBER.match(line):
-        where = f"{path}, line {records.line_number(raw, start)}"
+        where = f"{path}, line {line_number(raw, start)}"
         raise DataError(
             f"{where}: expected numbers, with no header or title, and found {shown(line.decode())}"
         )

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbd.data.text.buffer import Text
+
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -14,11 +16,7 @@ def _field(delimiter: bytes) -> bytes:
     return rb'(?:%b|[^"%b\r\n][^%b\r\n]*+|)' % (_QUOTED, delimiter, delimiter)
 
 
-def line_number(raw: bytes, offset: int) -> int:
-    return 1 + raw.count(b"\n", 0, offset) + raw.count(b"\r", 0, offset) - raw.count(b"\r\n", 0, offset)
-
-
-def records(raw: bytes, start: int, delimiter: bytes) -> Iterator[tuple[int, bytes | None]]:
+def records(raw: Text, start: int, delimiter: bytes) -> Iterator[tuple[int, bytes | None]]:
     """The offset and the text of each record that is not empty. The text is None where quotes are wrong."""
     field = _field(delimiter)
     record = re.compile(rb"(%b(?:[%b]%b)*+)(?:\r\n?|\n|\Z)" % (field, delimiter, field))

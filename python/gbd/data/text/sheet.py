@@ -12,7 +12,8 @@ import pyarrow.csv
 from torch import Tensor
 
 from gbd.data.text import cells, records
-from gbd.data.text.table import Table, checked_text, shown
+from gbd.data.text.buffer import Text, checked_text, line_number
+from gbd.data.text.table import Table, shown
 from gbd.errors import DataError
 
 _DELIMITERS = (b",", b";", b"\t", b"|")
@@ -34,13 +35,13 @@ class Sheet:
     """
 
     def __init__(
-        self, path: Path, raw: bytes, required: Sequence[str], keys: Sequence[str], escaped: bool
+        self, path: Path, raw: Text, required: Sequence[str], keys: Sequence[str], escaped: bool
     ) -> None:
-        self._escaped = escaped and b"'" in raw
+        self._escaped = escaped and raw.find(b"'") >= 0
         raw = checked_text(path, raw)
         offset, header, delimiter = _find_header(path, raw, required, keys)
         self.notes: list[str] = []
-        self._header_line = records.line_number(raw, offset)
+        self._header_line = line_number(raw, offset)
         if raw[:offset].strip():
             self.notes.append(
                 f"{path.name}: skipped the lines above the header, which is line {self._header_line}"
@@ -107,7 +108,7 @@ class Sheet:
 
 
 def _find_header(
-    path: Path, raw: bytes, required: Sequence[str], keys: Sequence[str]
+    path: Path, raw: Text, required: Sequence[str], keys: Sequence[str]
 ) -> tuple[int, bytes, bytes]:
     """The first line that has the required columns under some delimiter, of which "a|b" means either."""
     nearest: tuple[int, int, list[str]] | None = None
@@ -123,7 +124,7 @@ def _find_header(
     if nearest is None:
         raise DataError(f"{path}: the file is empty")
     wanted = " and ".join(repr(either.split("|")[0]) for either in required)
-    where = f"{path}, line {records.line_number(raw, nearest[1])}"
+    where = f"{path}, line {line_number(raw, nearest[1])}"
     raise DataError(f"{where}: expected a header with {wanted}, and found {shown(', '.join(nearest[2]))}")
 
 

@@ -1,6 +1,5 @@
 """The rows of a delimited file, with the line of each for messages."""
 
-import codecs
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -15,21 +14,11 @@ from torch import Tensor
 
 from gbd.data.limits import check_limit
 from gbd.data.text import cells, records
+from gbd.data.text.buffer import Text, is_ascii, line_number
 from gbd.errors import DataError
 
 _BLOCK_BYTES = 1 << 20
 _MAX_BLOCK_BYTES = 1 << 30
-
-
-def checked_text(path: Path, raw: bytes) -> bytes:
-    """UTF-8 without its byte-order mark."""
-    if not raw.isascii():
-        try:
-            raw.decode()
-        except UnicodeDecodeError as error:
-            line = records.line_number(raw, error.start)
-            raise DataError(f"{path}, line {line}: the text is not UTF-8; save it as UTF-8") from None
-    return raw.removeprefix(codecs.BOM_UTF8)
 
 
 def shown(text: str) -> str:
@@ -42,7 +31,7 @@ class Table:
     def __init__(
         self,
         path: Path,
-        raw: bytes,
+        raw: Text,
         start: int,
         delimiter: bytes,
         types: Sequence[Any],
@@ -54,7 +43,7 @@ class Table:
         self._quoted = raw.find(b'"', start) >= 0
         self._padded = (
             self._quoted
-            or not raw.isascii()
+            or not is_ascii(raw)
             or any(raw.find(space, start) >= 0 for space in {b" ", b"\t"} - {delimiter})
         )
         regular = not self._quoted or records.has_regular_quotes(self._body(), delimiter)
@@ -72,7 +61,7 @@ class Table:
 
     def line(self, row: int) -> int:
         offset, _ = next(islice(records.records(self._raw, self._start, self.delimiter), row, None))
-        return records.line_number(self._raw, offset)
+        return line_number(self._raw, offset)
 
     def locate(self, row: int) -> str:
         return f"{self.path}, line {self.line(row)}"
@@ -171,7 +160,7 @@ class Table:
     def _has_empty_rows(self) -> bool:
         if not len(self) or any(map(self.is_parsed, range(self.width))):
             return False
-        return pc.min(pc.binary_length(self.text(0))).as_py() == 0
+        return any(cells.is_empty(chunk).any() for chunk in self.text(0).chunks)
 
     def _check_records(self) -> None:
         for offset, record in records.records(self._raw, self._start, self.delimiter):
@@ -183,4 +172,4 @@ class Table:
                     cause += "; a value with a comma in it, such as a decimal comma, needs quotes"
             else:
                 continue
-            raise DataError(f"{self.path}, line {records.line_number(self._raw, offset)}: {cause}")
+            raise DataError(f"{self.path}, line {line_number(self._raw, offset)}: {cause}")
