@@ -11,6 +11,7 @@ from gbd.data import synthetic
 from gbd.experiments import Folder, Sweep, export, sweep
 from gbd.experiments.presets import Preset, Probe, Published
 from gbd.report import Report
+from gbd.report.plots import probe_plots
 from gbd.training import loop
 
 
@@ -191,6 +192,8 @@ def test_presets_share_runs_and_carry_the_papers_figures(study, trainings):
     assert [row.published for row in tables[0].rows] == [{}, {"asr": [0.5, None, "Table 1"]}]
     assert tables[1].rows[0].records == tables[0].rows[1].records
     assert [series for _, series in tables[1].probes[0]["panels"]] == [{"poisoned": [["graphs"], [80]]}]
+    (plot,) = probe_plots(tables[1])
+    assert [bar.get_height() for bar in plot.draw().axes[0].patches] == [80]
 
 
 def test_a_node_study_records_its_protocol_and_draws_the_trigger():

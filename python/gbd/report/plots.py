@@ -135,7 +135,8 @@ def probe_plots(table: Table) -> Iterator[Plot]:
 
 
 def _draw_probe(probe: dict[str, Any]) -> Figure:
-    figure, axes = panels(len(probe["panels"]), columns=2 if len(probe["panels"]) == 4 else 3, width=3.2)
+    count = len(probe["panels"])
+    figure, axes = panels(count, columns=3 if count % 4 else 4, width=2.9, height=2.5)
     names = list(dict.fromkeys(name for _, series in probe["panels"] for name in series))
     for panel, (title, series) in zip(axes, probe["panels"], strict=True):
         for turn, (name, (x, y)) in enumerate(series.items()):
@@ -145,7 +146,8 @@ def _draw_probe(probe: dict[str, Any]) -> Figure:
                 panel.bar([at + (turn + 0.5) * width - 0.4 for at in range(len(x))], y, width, color=shade)
                 panel.set_xticks(range(len(x)), map(as_text, x))
             elif probe["style"] == "scatter":
-                panel.plot(x, y, ".", color=shade, ms=3, alpha=0.7, rasterized=len(x) > 500)
+                many = len(x) > 300
+                panel.plot(x, y, ".", color=shade, ms=3 if many else 6, alpha=0.7, rasterized=many)
             else:
                 panel.plot(x, y, color=shade, lw=0.8, alpha=0.85)
         panel.set(title=as_text(title), xlabel=probe["x_label"], ylabel=probe["y_label"])
