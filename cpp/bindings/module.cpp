@@ -8,6 +8,7 @@ void bind_statistics(py::module_& module);
 void bind_layers(py::module_& module);
 void bind_operators(py::module_& module);
 void bind_data(py::module_& module);
+void bind_patterns(py::module_& module);
 
 #ifndef GBD_CUDA_MODULE
 // What this processor can run, narrowest first. CMakeLists.txt holds the matching compiler flags.
@@ -39,6 +40,7 @@ PYBIND11_MODULE(GBD_MODULE, module) {
   connect_to_torch(gbd::dlpack::kCpu);
   bind_operators(module);
   bind_data(module);
+  bind_patterns(module);
   module.def("instruction_sets", instruction_sets);
 #endif
 }

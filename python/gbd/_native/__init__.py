@@ -13,6 +13,7 @@ import torch
 from gbd._native.data import DataKernels
 from gbd._native.graphs import GraphKernels
 from gbd._native.layers import LayerKernels, OperatorKernels
+from gbd._native.patterns import PatternKernels
 from gbd._native.statistics import StatisticsKernels
 from gbd.errors import SettingError
 
@@ -21,7 +22,7 @@ class Backend(GraphKernels, StatisticsKernels, LayerKernels, Protocol):
     """The kernels that every device has."""
 
 
-class Host(Backend, OperatorKernels, DataKernels, Protocol):
+class Host(Backend, OperatorKernels, DataKernels, PatternKernels, Protocol):
     """The kernels of the CPU, which also parses and prepares."""
 
 

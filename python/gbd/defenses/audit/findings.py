@@ -8,7 +8,7 @@ from torch import Tensor
 from gbd.data import Graphs
 from gbd.defenses.guard import Guard
 
-Verdict = Literal["suspicious", "no evidence"]
+Verdict = Literal["suspicious", "no_evidence"]
 CAVEAT = "This does not show that the data is safe: the audit misses some kinds of backdoor."
 
 
@@ -83,7 +83,7 @@ class Findings:
 
 
 def verdict_on(target: int | None) -> Verdict:
-    return "no evidence" if target is None else "suspicious"
+    return "no_evidence" if target is None else "suspicious"
 
 
 def id_of(data: Graphs, index: int) -> str:

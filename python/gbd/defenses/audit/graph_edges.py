@@ -1,0 +1,116 @@
+"""A description of each edge, in terms that suit any set of graphs."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from gbd._native import host
+from gbd._native.patterns import SHARED_COLUMNS
+from gbd.archive import State
+from gbd.data import GraphSet
+
+_KINDS = 128
+_DEGREES = 24  # higher ones are counted together
+_SAMPLED_NODES = 1 << 16
+_CHUNK = 1 << 16
+
+
+def fit_kinds(data: GraphSet, generator: torch.Generator) -> State:
+    """Sort nodes into kinds by their features: the commonest rows, such as atom types, stand for the kinds."""
+    nodes = torch.randperm(data.num_nodes, generator=generator)[:_SAMPLED_NODES]
+    key = torch.rand(data.num_features, 2, generator=generator)
+    first, _, counts = distinct(_names(data.x, key)[nodes])
+    commonest = counts.argsort(descending=True, stable=True)[: 1 if data.degree_features else _KINDS]
+    # Rarest first, since an unknown one-hot row is equally near to all, and goes to the first.
+    rows = data.x.index_select(0, nodes[first[commonest.flip(0)]]).to_dense()
+    span = rows.amax(0) - rows.amin(0)
+    return {"key": key, "rows": rows, "weights": span.where(span > 0, torch.inf) ** -2}
+
+
+def skeleton(data: GraphSet, kinds: State) -> GraphSet:
+    """The graphs alone, with each node's kind as its one feature."""
+    first, inverse, _ = distinct(_names(data.x, kinds["key"]))
+    weighted = kinds["rows"] * kinds["weights"]
+    lengths = (weighted * kinds["rows"]).sum(1)
+    nearest = [
+        (lengths - 2 * (data.x.index_select(0, part) @ weighted.T)).argmin(1) for part in first.split(_CHUNK)
+    ]
+    return data.trusted_replace(
+        x=torch.cat(nearest)[inverse, None].float(),
+        **dict.fromkeys(["edge_attr", "ids", "node_ids", "split", "feature_names", "edge_feature_names"]),
+        **{name: {} for name in ("node_attrs", "edge_attrs", "graph_attrs")},
+        feature_source="given",
+    )
+
+
+def kinds_of(graphs: GraphSet) -> Tensor:
+    return graphs.x[:, 0].long()
+
+
+def fit_habits(graphs: GraphSet) -> State:
+    """How usual each degree is for a kind of node, as valence is for an atom, and which kinds are linked."""
+    kinds, degree = kinds_of(graphs), graphs.adjacency.degree.clamp(max=_DEGREES - 1)
+    counts = torch.bincount(kinds * _DEGREES + degree, minlength=_KINDS * _DEGREES).view(_KINDS, -1).float()
+    overall = (counts.sum(0) + 0.1) / (counts.sum() + 0.1 * _DEGREES)
+    shares = (counts + 2 * overall) / (counts.sum(1, keepdim=True) + 2)
+    mean = shares @ torch.arange(_DEGREES).float()
+    at_least = shares.flip(1).cumsum(1).flip(1)
+    by_degree = [shares.log(), at_least.log(), torch.arange(_DEGREES) - mean[:, None], mean[:, None]]
+    by_degree.append((counts.sum(1, keepdim=True) + 1).log())
+
+    one, other = kinds[graphs.edge_index]
+    pairs = torch.bincount(one * _KINDS + other, minlength=_KINDS**2).view(_KINDS, -1).float()
+    expected = pairs.sum(0).outer(pairs.sum(0)) / pairs.sum().clamp(min=1)
+    affinity = ((pairs + 2) / (expected + 2)).log()
+    return {"by_degree": torch.stack(torch.broadcast_tensors(*by_degree), 2), "affinity": affinity}
+
+
+def edges_of(graphs: GraphSet) -> Tensor:
+    """[2, edges]: each edge once, without self-loops."""
+    return graphs.edge_index[:, graphs.edge_index[0] < graphs.edge_index[1]]
+
+
+def describe(graphs: GraphSet, pairs: Tensor, habits: State) -> Iterator[Tensor]:
+    """A row of numbers for each of the [2, n] node pairs, a chunk at a time. It does not depend on any node's id."""
+    adjacency, kinds, sizes = graphs.adjacency, kinds_of(graphs), graphs.node_offsets.diff()
+    density = graphs.edge_offsets.diff() / sizes.clamp(min=1)
+    of_graphs = torch.stack([sizes.float(), density], 1).log1p_()
+    for part in pairs.split(_CHUNK, 1):
+        edges = part.contiguous()
+        counts = host().edge_contexts(adjacency.offsets, adjacency.neighbors, edges).float().log1p_()
+        ends = []
+        for nodes, own in zip(edges, counts[:, SHARED_COLUMNS:].chunk(2, 1), strict=True):
+            degree = adjacency.degree[nodes]
+            usual = habits["by_degree"][kinds[nodes], degree.clamp(max=_DEGREES - 1)]
+            ends.append(torch.cat([degree[:, None].float().log1p_(), usual, own], 1))
+        # The end of higher degree comes first; the other columns settle a tie.
+        swap = ((ends[1] - ends[0]) @ _ranking(ends[0].shape[1]) > 0)[:, None]
+        yield torch.cat(
+            [
+                counts[:, :SHARED_COLUMNS],
+                of_graphs[graphs.batch[edges[0]]],
+                habits["affinity"][kinds[edges[0]], kinds[edges[1]], None],
+                ends[1].where(swap, ends[0]),
+                ends[0].where(swap, ends[1]),
+            ],
+            1,
+        )
+
+
+def _names(x: Tensor, key: Tensor) -> Tensor:
+    """A number for each row that differs between different rows: the bits of two random projections."""
+    return (x @ key).contiguous().view(torch.int64)[:, 0]
+
+
+def _ranking(columns: int) -> Tensor:
+    return torch.cat([torch.tensor([1000.0]), torch.arange(1, columns) ** -0.5])
+
+
+def distinct(keys: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The first place of each distinct key, each key's group, and the groups' sizes."""
+    _, inverse, counts = keys.unique(return_inverse=True, return_counts=True)
+    first = torch.empty_like(counts).scatter_reduce_(
+        0, inverse, torch.arange(len(keys)), "amin", include_self=False
+    )
+    return first, inverse, counts

@@ -1,0 +1,117 @@
+"""Find the triggers in a set of graphs: patterns that look planted, and recur in one class alone."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+
+from gbd.archive import State
+from gbd.data import GraphSet
+from gbd.defenses.audit.graph_decoys import fit_edge_network, plant, weigh_edges
+from gbd.defenses.audit.graph_edges import distinct, fit_habits, kinds_of
+from gbd.defenses.audit.graph_evidence import scan
+from gbd.defenses.audit.graph_patterns import catalogue, colours, match, nominees
+from gbd.defenses.audit.graph_placements import PLAINLY_PLANTED, best_placements, fit_placement_network
+
+STRONG_EVIDENCE = 20.0
+"""A log-likelihood ratio. By chance, one comparison in some billions reaches it."""
+_MOST_TRIGGERS = 4
+_WORTH_A_SECOND_LOOK = 8.0
+_SCREENING = {"most_elsewhere": 0.05, "least_contrast": 4.0}
+_AS_GOOD = 0.8
+_BLATANT_EDGES = 20
+_CHECK_DECOYS = 256
+_WEAKEST_DECOYS = 0.05
+
+
+class Trial(NamedTuple):
+    strength: float
+    target: int
+    pattern: Tensor
+    network: State
+    scores: Tensor
+
+
+class Search:
+    """After it has run, `scores` and `found_by` (a trigger's number, or -1) have an entry for each graph."""
+
+    def __init__(self, graphs: GraphSet, generator: Generator) -> None:
+        self._graphs, self._generator = graphs, generator
+        self.habits = fit_habits(graphs)
+        self.edge_network = fit_edge_network(graphs, self.habits, generator)
+        self._weights = weigh_edges(graphs, self.habits, self.edge_network)
+        self._patterns = [*catalogue(), *nominees(graphs, self._weights)]
+        self._means = torch.stack([match(graphs, self._weights, each)[0][:, 0] for each in self._patterns])
+        self.triggers: list[State] = []
+        self.strongest = 0.0
+        self.scores = torch.full((len(graphs),), -torch.inf)
+        self.found_by = torch.full((len(graphs),), -1)
+        while len(self.triggers) < _MOST_TRIGGERS and (trials := [*map(self._try, self._finalists())]):
+            top = max(trial.strength for trial in trials)
+            best = next(trial for trial in trials if trial.strength >= _AS_GOOD * top)
+            if not self.triggers:
+                self.strongest, self.scores = best.strength, best.scores
+            if best.strength < STRONG_EVIDENCE:
+                break
+            self._accept(best)
+
+    def _finalists(self) -> list[Tensor]:
+        """By edges alone: the pattern that explains the most of the suspects, then the most telling one."""
+        means, y = self._means.where(self.found_by < 0, -torch.inf), self._graphs.y
+        screened = [scan(each, y, **_SCREENING) for each in means]
+        telling = max(range(len(screened)), key=lambda at: screened[at].strength)
+        strength, target, cutoff = screened[telling]
+        if self.triggers and strength < STRONG_EVIDENCE:
+            return []
+        if strength < _WORTH_A_SECOND_LOOK:
+            return [self._patterns[telling]]
+        # A part of the trigger is as telling as the whole, but the whole has more planted edges.
+        edges = torch.stack([pattern.sum() for pattern in self._patterns])
+        suspects = (means[telling] > cutoff) & (y == target)
+        borderline = (
+            means[telling, suspects].mean() / 2 - 1.5
+        )  # between a trigger's edges and those beside it
+        fullest = int(((means[:, suspects] - borderline).clamp(min=0).sum(1) * edges).argmax())
+        return [self._patterns[at] for at in dict.fromkeys([fullest, telling])]
+
+    def _try(self, pattern: Tensor) -> Trial:
+        graphs = self._graphs
+        network = fit_placement_network(graphs, self.habits, self._weights, pattern, self._generator)
+        scores, nodes = best_placements(graphs, self.habits, self._weights, pattern, network)
+        # A trigger far larger than the pattern resembles none of its decoys.
+        plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
+        blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
+        counted = self._unrelated(scores, nodes) & (
+            blatant | (scores >= self._weakest_decoy(pattern, network))
+        )
+        strength, target, _ = scan(scores.where(counted & (self.found_by < 0), -torch.inf), graphs.y)
+        return Trial(strength, target, pattern, network, scores)
+
+    def _accept(self, trial: Trial) -> None:
+        trigger, y = trial._asdict(), self._graphs.y
+        scores = trigger.pop("scores").where(self.found_by < 0, -torch.inf)
+        trigger["cutoff"] = scan(scores, y, target=trial.target).cutoff
+        above, in_target = scores > trigger["cutoff"], y == trial.target
+        counts = {"inside": above & in_target, "outside": above & ~in_target, "size": in_target}
+        self.found_by[above & in_target] = len(self.triggers)
+        self.scores = self.scores.maximum(trial.scores)
+        self.triggers.append(trigger | {name: int(mask.sum()) for name, mask in counts.items()})
+
+    def _unrelated(self, scores: Tensor, nodes: Tensor) -> Tensor:
+        """One graph for each class and surroundings, since a family of like molecules is a single witness."""
+        graphs, order = self._graphs, scores.argsort(descending=True, stable=True)
+        surroundings = colours(graphs.edge_index, kinds_of(graphs), 2)[nodes].sum(1) + graphs.y
+        return torch.zeros_like(scores, dtype=torch.bool).index_fill_(
+            0, order[distinct(surroundings[order])[0]], True
+        )
+
+    def _weakest_decoy(self, pattern: Tensor, network: State) -> float:
+        """A score that nearly all fresh decoys reach, and at least even odds. Native motifs stay below it."""
+        decoys, _ = plant(self._graphs, pattern[None], _CHECK_DECOYS, self._generator)
+        weights = weigh_edges(decoys, self.habits, self.edge_network)
+        scores, _ = best_placements(decoys, self.habits, weights, pattern, network)
+        scores = scores[scores > -torch.inf]
+        if not len(scores):
+            return torch.inf
+        # Where all decoys score high and alike, a real trigger may well fall a little short of them.
+        return max(0.0, min(float(scores.quantile(_WEAKEST_DECOYS)), float(scores.median()) / 2))
