@@ -3,8 +3,6 @@
 from typing import Any
 
 import torch
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from gbd import memo
@@ -110,9 +108,11 @@ def _detection(guard: Guard, graph: NodeGraph, truth: Truth) -> dict[str, float 
 
 
 def _connected_to(sources: Tensor, graph: NodeGraph) -> Tensor:
+    from scipy.sparse import csgraph, csr_array  # slow to import, and most runs have no detector
+
     offsets, neighbors = graph.adjacency.offsets.cpu().numpy(), graph.adjacency.neighbors.cpu().numpy()
     matrix = csr_array((neighbors >= 0, neighbors, offsets), shape=(graph.num_nodes, graph.num_nodes))
-    components = torch.from_numpy(connected_components(matrix, directed=False)[1]).to(graph.device)
+    components = torch.from_numpy(csgraph.connected_components(matrix, directed=False)[1]).to(graph.device)
     return torch.isin(components, components[sources])
 
 
