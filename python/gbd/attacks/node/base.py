@@ -28,7 +28,7 @@ class Triggers(NamedTuple):
 
 
 class HostAttack(Attack, Tuned):
-    """Subclasses write `learn`, whose result holds the "hosts", and a `trigger` that reads one hop at most."""
+    """Subclasses write `learn`, whose result holds the "hosts", and a `trigger` that reads one hop."""
 
     task = "node"
     defaults: ClassVar[Mapping[str, Any]] = {"budget": (10, 40, 80, 160, None)}

@@ -1,0 +1,91 @@
+"""From significant groups to the whole case: every trigger node, every host, and the filter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbd.defenses.audit.node_filter import RowFilter
+from gbd.defenses.audit.node_rows import Array
+from gbd.defenses.audit.node_scene import Scene
+from gbd.defenses.audit.node_search import LEVEL, RULES, Finding, findings
+
+_ROUNDS = 3
+
+
+class Case(NamedTuple):
+    findings: list[Finding]
+    filter: RowFilter
+    scores: Array
+    triggers: Array
+    """For each node, the finding by which it is a trigger node, or -1."""
+    hosts: Array
+    """For each node, the finding by which it is a host, or -1."""
+
+
+def build_case(scene: Scene) -> Case:
+    accepted: list[Finding] = []
+    planted = np.zeros(scene.count, bool)
+    for finding in sorted(findings(scene), key=_clearest_first):
+        if finding.p <= LEVEL and planted[finding.rows].mean() < 0.5:
+            accepted.append(finding := _grown(scene, finding, planted))
+            planted |= _planted(scene, finding)
+    accepted.sort(key=lambda finding: finding.p)
+
+    row_filter = RowFilter.fitted(scene, accepted, planted)
+    scores, (triggers, hosts) = row_filter.judge(scene.rows).scores, np.full((2, scene.count), -1)
+    for number, finding in reversed(list(enumerate(accepted))):
+        marked = _planted(scene, finding)
+        if finding.overwrites:
+            hosts[marked & (scene.y == finding.target)] = number
+            continue
+        triggers[marked] = number
+        hosts[scene.beside(marked) & (scene.y == finding.target) & ~marked] = number
+
+    # Whatever was named for its place scores as the weakest row that was named for itself.
+    if accepted:
+        least = max(1.0, min(scores[finding.rows].min() for finding in accepted))
+        scores = np.where((triggers >= 0) | (hosts >= 0), np.maximum(scores, least), scores)
+    links = (hosts[scene.receivers] >= 0) & (triggers[scene.senders] >= 0)
+    np.maximum.at(scores, scene.receivers[links], scores[scene.senders[links]])
+    return Case(accepted, row_filter, scores, triggers, hosts)
+
+
+def _clearest_first(finding: Finding) -> tuple[int, float]:
+    """One backdoor tops many rankings. The one that sets it furthest apart names the fewest bystanders."""
+    return list(RULES).index(finding.kind), finding.p if finding.measure is None else -finding.weakest
+
+
+def _grown(scene: Scene, finding: Finding, known: Array) -> Finding:
+    """The top of a ranking is only part of a backdoor. Its filter finds the rest, in like places."""
+    if finding.kind == "linked":
+        return finding
+    places = scene.y == finding.target
+    if not finding.overwrites:
+        places = scene.beside(places) & scene.marks(scene.hanging[finding.target].nodes)
+        finding = finding._replace(rows=np.flatnonzero(_planted(scene, finding) & places))
+    if finding.measure is not None:
+        places &= scene.foreignness[finding.measure] > 1
+    places = np.flatnonzero(places & ~known)
+    for _ in range(_ROUNDS):
+        row_filter = RowFilter.fitted(scene, [finding], known | _planted(scene, finding))
+        caught = places[row_filter.judge(scene.rows[places]).scores > 1]
+        if finding.measure is not None or 2 * len(caught) < len(finding.rows):
+            caught = np.union1d(finding.rows, caught)
+        if np.array_equal(caught, finding.rows):
+            break
+        finding = finding._replace(rows=caught)
+    return finding
+
+
+def _planted(scene: Scene, finding: Finding) -> Array:
+    """Marks a finding's rows, those as foreign as they are, and the whole of each hanging part among them."""
+    marked = scene.marks(finding.rows)
+    if finding.measure is not None:
+        marked |= scene.foreignness[finding.measure] >= finding.weakest
+    if not finding.overwrites:
+        nodes, _, parts = scene.hanging[finding.target]
+        marked[nodes[np.isin(parts, parts[marked[nodes]])]] = True
+        # Generators often leave some of a trigger's nodes without any edge.
+        usual = scene.foreignness[:, ~marked & (scene.degree > 0)].max(1, initial=1, keepdims=True)
+        marked |= (scene.degree == 0) & (scene.foreignness > 2 * usual).any(0)
+    return marked

@@ -1,0 +1,136 @@
+"""The audit's filter for nodes. It reads each row by itself, so it needs no label and no neighbour."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from gbd.archive import State
+from gbd.defenses.audit.node_rows import Array, Norms, mean_row
+from gbd.defenses.audit.node_scene import Scene
+from gbd.defenses.audit.node_search import Finding
+
+# Shares of the ordinary rows that may be caught: by all fences together, by a cut-off that has moved out
+# because the data has a long tail of its own, and by the signature of triggers that nothing else catches.
+_FENCED, _TAIL, _LOOKALIKES = 0.003, 0.0002, 0.007
+_RIVALS = 0.05
+
+
+class Verdicts(NamedTuple):
+    scores: Array
+    """Above 1, a row is caught, and one or two of the masks mark it."""
+    cut: Array
+    mended: Array
+    blanked: Array
+
+
+class RowFilter(NamedTuple):
+    norms: Norms
+    cutoffs: Array
+    """For each measure of foreignness."""
+    signatures: Array
+    """[features, signatures]: a unit row matches one if their product, less its offset, is above 1."""
+    offsets: Array
+    overwrites: Array
+    """Whether each signature is that of a host's own row."""
+    columns: Array
+    """The columns that triggers are known to overwrite."""
+    cuts: Array
+    """0-d: whether trigger nodes were found, so that a foreign row is taken for one."""
+
+    @classmethod
+    def fitted(cls, scene: Scene, findings: list[Finding], planted: Array) -> "RowFilter":
+        """`planted` marks the rows that the findings account for."""
+        ordinary = ~planted & (scene.degree > 0)
+        ordinary = ordinary if ordinary.any() else ~planted
+        cutoffs = _cutoffs(scene.foreignness[:, ordinary])
+        for finding in findings:
+            if finding.measure is not None:
+                cutoffs[finding.measure] = min(cutoffs[finding.measure], max(1, 0.8 * finding.weakest))
+        signatures = [_signature(scene, finding, ordinary) for finding in findings]
+        overwrites = np.array([finding.overwrites for finding in findings], bool)
+        hosts = [finding.rows for finding in findings if finding.overwrites]
+        return cls(
+            scene.norms,
+            cutoffs,
+            np.array([each for each, _ in signatures], np.float32).reshape(-1, len(scene.mean)).T,
+            np.array([each for _, each in signatures], np.float32),
+            overwrites,
+            np.unique(np.concatenate([np.empty(0, int), *(scene.shared_columns(each) for each in hosts)])),
+            np.array((~overwrites).any()),
+        )
+
+    def judge(self, rows: csr_array) -> Verdicts:
+        foreignness = self._foreignness(rows)
+        matches = np.empty((rows.shape[0], 0))
+        if len(self.offsets):
+            matches = self.norms.unit_rows(rows) @ self.signatures - self.offsets
+        foreign, matched = foreignness > 1, matches > 1
+        mended = (foreign | matched[:, self.overwrites].any(1)) & (len(self.columns) > 0)
+        if mended.any():
+            rest = rows[np.flatnonzero(mended)]
+            overwritten = np.isin(rest.indices, self.columns)
+            rest.data[overwritten] = self.norms.centre[rest.indices[overwritten]]
+            rest.eliminate_zeros()
+            foreign[mended] = self._foreignness(rest) > 1
+        cut = matched[:, ~self.overwrites].any(1) | (foreign & self.cuts)
+        blanked = (foreign | (matched.any(1) & ~mended)) & ~cut
+        return Verdicts(np.maximum(foreignness, matches.max(1, initial=0)), cut, mended, blanked)
+
+    def to_state(self) -> State:
+        arrays = {**self._asdict(), **self.norms._asdict()}
+        return {name: torch.tensor(array) for name, array in arrays.items() if name != "norms"}
+
+    @classmethod
+    def from_state(cls, state: State) -> "RowFilter":
+        norms = Norms(*(state[name].cpu().numpy() for name in Norms._fields))
+        return cls(norms, *(state[name].cpu().numpy() for name in cls._fields[1:]))
+
+    def _foreignness(self, rows: csr_array) -> Array:
+        return (self.norms.foreignness(rows) / self.cutoffs[:, None]).max(0)
+
+
+def _cutoffs(foreignness: Array) -> Array:
+    """The fence, for as many measures as can have it. For the others, the end of the data's own tail."""
+    beyond, cutoffs = foreignness > 1, np.ones(len(foreignness))
+    caught = np.zeros(beyond.shape[1], bool)
+    for measure in beyond.sum(1).argsort(kind="stable"):
+        if (caught | beyond[measure]).sum() <= _FENCED * len(caught):
+            caught |= beyond[measure]
+        else:
+            cutoffs[measure] = max(1, _above(foreignness[measure], _TAIL))
+    return cutoffs
+
+
+def _signature(scene: Scene, finding: Finding, ordinary: Array) -> tuple[Array, float]:
+    """A linear discriminant between the triggers and the ordinary rows nearest to them.
+
+    There are too few triggers to fit a weight for each feature, so it mixes just three directions.
+    """
+    rows = scene.unit[finding.rows]
+    count, mean = rows.shape[0], mean_row(rows)
+    basis = np.column_stack([mean - scene.mean, scene.bearings(finding.target)])
+    places = scene.unit @ basis
+    triggers, others = places[finding.rows], places[ordinary]
+    triggers[:, 0] -= (1 - rows @ mean) / max(count - 1, 1)  # as if each were new
+    rivals = others
+    for _ in range(2):
+        spread = (
+            np.cov(rivals.T, bias=True) + np.cov(triggers.T, bias=True) + np.diag(others.var(0) / 10 + 1e-9)
+        )
+        mix = np.linalg.solve(spread, triggers.mean(0) - rivals.mean(0))
+        rivals = others[(scores := others @ mix) >= np.quantile(scores, 1 - _RIVALS)]
+
+    # The cut-off lies halfway to the triggers, unless they scatter further than that.
+    floor, fresh = _above(scores, _LOOKALIKES if finding.measure is None else _TAIL), triggers @ mix
+    low, middle = np.quantile(fresh, [0.16, 0.5])  # one deviation apart, if normal
+    cutoff = max(floor, min((floor + middle) / 2, middle - 3.5 * (middle - low)))
+    unit = max(cutoff - np.median(scores), 1e-3)
+    return basis @ mix / unit, cutoff / unit - 1
+
+
+def _above(values: Array, share: float) -> float:
+    """A cut-off that at most this share passes, also after rounding."""
+    value = float(np.quantile(values, 1 - share, method="higher"))
+    return value + 1e-4 * abs(value)
