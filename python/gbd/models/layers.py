@@ -72,8 +72,8 @@ class GCN(Layer):
         own[messages.receiver[messages.receiver == messages.sender]] = 0  # it has a loop already
         degree = own + messages.unseen + messages.total(messages.weight)
         scale = torch.where(degree > 0, degree, 1).rsqrt() * (degree > 0)
-        edges = scale.index_select(0, messages.receiver) * scale.index_select(0, messages.sender)
-        return own * scale * scale, edges * messages.weight
+        edges = scale.index_select(0, messages.receiver).mul_(scale.index_select(0, messages.sender))
+        return own * scale * scale, edges.mul_(messages.weight)
 
     def to_pyg(self, layers: Any) -> tuple[nn.Module, dict[str, Tensor]]:
         layer = layers.GCNConv(self.inputs, self.outputs, add_self_loops=self.design.self_loops)

@@ -9,7 +9,6 @@ from torch import Tensor
 from gbd._native import host
 from gbd._native.layers import SparseMatrix
 from gbd.data import Adjacency
-from gbd.data.tensors import owners
 
 
 class Messages(NamedTuple):
@@ -30,16 +29,18 @@ class Neighbourhood:
     def __init__(self, adjacency: Adjacency, degree: Tensor | None) -> None:
         self.adjacency = adjacency
         count, offsets = adjacency.num_nodes, adjacency.offsets
-        self.receiver = owners(offsets)
+        self.receiver = torch.repeat_interleave(offsets.diff().int())
         self.unseen = torch.zeros(count) if degree is None else (degree.cpu() - adjacency.degree).float()
         self.offsets = offsets + torch.arange(count + 1)
-        self._edge_places = torch.arange(1, len(self.receiver) + 1).add_(self.receiver)
+        self._is_edge = torch.ones(count + len(self.receiver), dtype=torch.bool).index_fill_(
+            0, self.offsets[:-1], False
+        )
 
     def messages(self, edge_weight: Tensor | None = None) -> Messages:
         """`edge_weight[e]` scales the message along column e of the edge index, as in PyG."""
         fields = self.receiver, self.adjacency.neighbors, self.unseen
         if edge_weight is None:
-            weight = torch.ones(len(self.receiver))
+            weight = torch.ones(1).expand(len(self.receiver))
         else:
             weight = edge_weight.index_select(0, self._opposite.to(edge_weight.device))
         receiver, sender, unseen = (field.to(weight.device) for field in fields)
@@ -49,7 +50,7 @@ class Neighbourhood:
         """One value for each entry of the pattern."""
         values = own.new_empty(len(own) + len(edges))
         values.index_copy_(0, self.offsets[:-1].to(own.device), own)
-        return values.index_copy_(0, self._edge_places.to(own.device), edges)
+        return values.masked_scatter_(self._is_edge.to(own.device), edges)
 
     def matrix(self, own: Tensor, edges: Tensor, parts: int) -> SparseMatrix:
         """With two parts, a node reads the first part of its own row and the second of its neighbours'."""

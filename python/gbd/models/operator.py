@@ -84,13 +84,10 @@ def refine(
         matrix, rows, classes, parts, keep_first, _WHOLE_HASH
     )
     entries = int(offsets[count])
-    compact = (
-        offsets[: count + 1].clone(),
-        indices[:entries].clone(),
-        weights[:entries].clone(),
-        inputs * parts,
-    )
-    return Refined(compact, found)
+    arrays = offsets[: count + 1], indices[:entries], weights[:entries]
+    if 2 * entries < len(indices):  # a copy lets the spare room go
+        arrays = arrays[0].clone(), arrays[1].clone(), arrays[2].clone()
+    return Refined((*arrays, inputs * parts), found)
 
 
 def _moved(matrix: SparseMatrix, device: torch.device) -> SparseMatrix:

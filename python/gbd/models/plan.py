@@ -46,8 +46,8 @@ class Plan:
         if isinstance(data, GraphSet):
             self.levels.append((_mean_pooling(data.node_offsets.cpu()), 1))
         if self.compressed:
+            del self.neighbourhood, matrix  # so that their memory serves the refinement
             self._compress(data.x, torch.arange(self.size) if ids is None else ids.cpu())
-            del self.neighbourhood
         else:
             self.features = Features.of(data.x, mixed=isinstance(data, NodeGraph))
 

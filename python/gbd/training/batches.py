@@ -11,7 +11,7 @@ from gbd.models import Network
 from gbd.training.modules import ModulePlan
 
 # Larger batches have more equal nodes, but their activations outgrow the cache.
-_NODES_IN_A_BATCH = 1 << 14
+_NODES_IN_A_BATCH = 1 << 13
 
 
 def plan_for(model: nn.Module, data: GraphSet | NodeGraph, ids: Tensor) -> Any:
