@@ -62,11 +62,11 @@ def rows(comparison: type[Comparison], options: argparse.Namespace) -> Iterator[
     for name in filter(re.compile(options.i).search, comparison.inputs):
         torch.set_num_threads(comparison.threads or default_threads)
         calls = comparison.prepare(name)
-        ours, text = measure(calls[comparison.contenders[0]], options)
-        peers = [
-            peer for peer in filter(re.compile(options.p).search, comparison.contenders[1:]) if peer in calls
-        ]
-        theirs = {peer: measure(calls[peer], options) for peer in peers}
+        first, *others = comparison.contenders
+        chosen = [first, *(peer for peer in others if peer in calls and re.search(options.p, peer))]
+        rounds = [{who: measure(calls[who], options) for who in chosen} for _ in range(options.rounds)]
+        theirs = {who: min(results[who] for results in rounds) for who in chosen}
+        ours, text = theirs.pop(first)
         beside = "; ".join(f"{peer} {shown} ({took / ours:.1f}x)" for peer, (took, shown) in theirs.items())
         yield f"| {comparison.__name__} | {name} | {text} | {beside} |"
     torch.set_num_threads(default_threads)
@@ -78,6 +78,7 @@ def main() -> None:
     parser.add_argument("-k", default="", help="only comparisons whose name matches")
     parser.add_argument("-i", default="", help="only inputs whose name matches")
     parser.add_argument("-p", default="", help="only peers whose name matches")
+    parser.add_argument("--rounds", type=int, default=1, help="take turns this often, and keep the best")
     parser.add_argument("--sample", action="store_true", help="time a few of a peer's epochs, and scale up")
     parser.add_argument("--memory", action="store_true", help="also show the peak of added memory (Linux)")
     options = parser.parse_args()
