@@ -21,10 +21,11 @@ bool index_sorted_pairs(Context& context, Pairs pairs, Span<int64_t> offsets);
 // The distinct entries of both directions of all pairs, in runs that together are in row order.
 struct SortedEntries {
   struct Run {
-    const uint32_t* words = nullptr;
+    const void* entries = nullptr;
     int64_t count = 0;
   };
   std::vector<Run> runs;
+  int words = 0;  // of an entry
   int64_t one_way = 0;
 };
 

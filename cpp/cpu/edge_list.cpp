@@ -16,17 +16,28 @@ namespace {
 
 constexpr int kDigitBits = 11;
 constexpr int kBucketBits = 10;
+constexpr int kPackedNodeBits = (31 + kBucketBits) / 2;
+constexpr int kLookAhead = 16;
 constexpr int64_t kGrain = 1 << 15;
 
-// Words: the neighbour; the row within the bucket, shifted past a bit that marks the reverse direction;
-// and, if traced, the pair.
+// One direction of a pair: its neighbour, its row within the bucket, and whether it is the reverse.
+// Fresh memory costs more than the sorting, so an entry is as few words as will hold it. A third word
+// is the pair, for tracing.
 template <int kWords>
 struct Entry {
   uint32_t word[kWords];
 
-  uint32_t neighbor() const { return word[0]; }
-  uint32_t row() const { return word[1] >> 1; }
-  bool reversed() const { return word[1] & 1; }
+  static Entry of(uint32_t neighbor, uint32_t row, uint32_t reversed, int64_t pair) {
+    const uint32_t tag = row << 1 | reversed;
+    if constexpr (kWords == 1) return {{tag << kPackedNodeBits | neighbor}};
+    if constexpr (kWords == 2) return {{neighbor, tag}};
+    if constexpr (kWords == 3) return {{neighbor, tag, static_cast<uint32_t>(pair)}};
+  }
+
+  uint32_t neighbor() const { return kWords == 1 ? word[0] & ((1u << kPackedNodeBits) - 1) : word[0]; }
+  uint32_t tag() const { return kWords == 1 ? word[0] >> kPackedNodeBits : word[kWords > 1]; }
+  uint32_t row() const { return tag() >> 1; }
+  bool reversed() const { return tag() & 1; }
 };
 
 template <class Item, class Digit>
@@ -100,10 +111,8 @@ std::vector<int64_t> deal(Pairs pairs, int shift, int64_t buckets, Entry<kWords>
   }
   const uint32_t mask = (1u << shift) - 1;
   for_each_entry([=](int64_t place, uint32_t row, uint32_t neighbor, uint32_t reversed, int64_t pair) {
-    Entry<kWords> entry{{neighbor, (row & mask) << 1 | reversed}};
-    if constexpr (kWords == 3) entry.word[2] = static_cast<uint32_t>(pair);
-    items[place] = entry;
-    __builtin_prefetch(items + place + 8, 1);
+    items[place] = Entry<kWords>::of(neighbor, row & mask, reversed, pair);
+    __builtin_prefetch(items + place + kLookAhead, 1);
   });
   return starts;
 }
@@ -114,7 +123,7 @@ SortedEntries sort_entries_of(Context& context, Pairs pairs, Span<int64_t> offse
   const int64_t nodes = offsets.size - 1;
   const int shift = std::max(static_cast<int>(std::bit_width(uint64_t(nodes))) - kBucketBits, 4);
   const int64_t rows = int64_t{1} << shift, buckets = ceil_div(nodes, rows);
-  Item* items = context.scratch<Item>(2 * pairs.count + 8);
+  Item* items = context.scratch<Item>(2 * pairs.count + kLookAhead);
   const std::vector<int64_t> starts = deal(pairs, shift, buckets, items);
 
   std::fill_n(offsets.data, offsets.size, 0);
@@ -130,13 +139,21 @@ SortedEntries sort_entries_of(Context& context, Pairs pairs, Span<int64_t> offse
       if (count == 0) continue;
       if (std::ssize(spare) < count) spare.resize(count);
       const Item* sorted = sort_bucket(own, spare.data(), count, rows, counts);
-      runs[bucket] = {own->word,
-                      drop_repeats(sorted, count, own, offsets.data + 1 + bucket * rows, mirrored)};
+      runs[bucket] = {own, drop_repeats(sorted, count, own, offsets.data + 1 + bucket * rows, mirrored)};
     }
     one_way += mirrored;
   });
   std::partial_sum(offsets.data, offsets.data + offsets.size, offsets.data);
-  return {std::move(runs), one_way};
+  return {std::move(runs), kWords, one_way};
+}
+
+template <int kWords>
+void write_run(SortedEntries::Run run, int32_t* neighbors, int64_t* source) {
+  const auto* items = static_cast<const Entry<kWords>*>(run.entries);
+  for (int64_t i = 0; i < run.count; ++i) {
+    neighbors[i] = items[i].neighbor();
+    if constexpr (kWords == 3) source[i] = items[i].word[2];
+  }
 }
 
 }  // namespace
@@ -162,23 +179,19 @@ bool index_sorted_pairs(Context& context, Pairs pairs, Span<int64_t> offsets) {
 }
 
 SortedEntries sort_entries(Context& context, Pairs pairs, bool trace, Span<int64_t> offsets) {
-  return trace ? sort_entries_of<3>(context, pairs, offsets) : sort_entries_of<2>(context, pairs, offsets);
+  if (trace) return sort_entries_of<3>(context, pairs, offsets);
+  if (offsets.size > 1 << kPackedNodeBits) return sort_entries_of<2>(context, pairs, offsets);
+  return sort_entries_of<1>(context, pairs, offsets);
 }
 
 void write_entries(const SortedEntries& entries, int32_t* neighbors, int64_t* source) {
   const int64_t runs = std::ssize(entries.runs);
   std::vector<int64_t> starts(runs + 1);
   for (int64_t run = 0; run < runs; ++run) starts[run + 1] = starts[run] + entries.runs[run].count;
+  const auto write = entries.words == 1 ? write_run<1> : entries.words == 2 ? write_run<2> : write_run<3>;
   cpu::parallel_for(runs, runs * kGrain / (starts[runs] + 1), [&](int64_t first, int64_t last) {
     for (int64_t run = first; run < last; ++run) {
-      const auto [words, count] = entries.runs[run];
-      const int64_t start = starts[run];
-      if (source) {
-        for (int64_t i = 0; i < count; ++i)
-          neighbors[start + i] = words[3 * i], source[start + i] = words[3 * i + 2];
-      } else {
-        for (int64_t i = 0; i < count; ++i) neighbors[start + i] = words[2 * i];
-      }
+      write(entries.runs[run], neighbors + starts[run], source ? source + starts[run] : nullptr);
     }
   });
 }

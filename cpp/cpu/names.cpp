@@ -155,16 +155,67 @@ class NameTable {
   uint64_t salts_[2];
 };
 
-}  // namespace
+// The value of up to eight digits with no leading zero, so that equal values mean equal text; else -1.
+int32_t decimal_value(const Strings& strings, int64_t i) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  const std::string_view name = text(strings, i);
+  if (name.size() - 1 >= 8 || (name[0] == '0' && name.size() > 1)) return -1;
+  uint64_t digits = 0;
+  if (strings.offsets[i] + int64_t{8} <= strings.byte_count) {
+    std::memcpy(&digits, name.data(), 8);
+  } else {
+    std::memcpy(&digits, name.data(), name.size());
+  }
+  digits = (digits ^ '0' * kOnes) << 8 * (8 - name.size());
+  if ((digits | (digits + 6 * kOnes)) & 0xf0 * kOnes) return -1;
+  digits = (digits * 10 + (digits >> 8)) & 0x00ff00ff00ff00ff;
+  digits = (digits * 100 + (digits >> 16)) & 0x0000ffff0000ffff;
+  return static_cast<int32_t>(digits * 10000 + (digits >> 32));
+}
 
-void find_names(Context& context, Strings names, const std::vector<Strings>& queries, int32_t* positions) {
-  const NameTable table(context, names);
+// For names that are row numbers, or nearly: an array a tenth the size of a hash table.
+class NumberTable {
+ public:
+  explicit NumberTable(Strings names) {
+    for (int64_t i = names.count; i-- > 0;) {
+      const int64_t value = decimal_value(names, i);
+      if (value < 0 || value > 4 * names.count) {
+        positions_.clear();
+        return;
+      }
+      if (value + 1 >= std::ssize(positions_)) positions_.resize(value + 2, -1);
+      positions_[value] = static_cast<int32_t>(i);
+    }
+  }
+
+  bool holds_all() const { return !positions_.empty(); }
+
+  void find(const Strings& queries, int32_t* positions) const {
+    const auto unknown = static_cast<uint32_t>(positions_.size() - 1);
+    for (int64_t i = 0; i < queries.count; ++i) positions[i] = decimal_value(queries, i);
+    for (int64_t i = 0; i < queries.count; ++i)
+      positions[i] = positions_[std::min<uint32_t>(positions[i], unknown)];
+  }
+
+ private:
+  std::vector<int32_t> positions_;
+};
+
+template <class Table>
+void find_all(const Table& table, const std::vector<Strings>& queries, int32_t* positions) {
   std::vector<int64_t> starts{0};
   for (const Strings& chunk : queries) starts.push_back(starts.back() + chunk.count);
   const int64_t chunks = std::ssize(queries);
   cpu::parallel_for(chunks, chunks * 16384 / (starts.back() + 1), [&](int64_t first, int64_t last) {
     for (int64_t chunk = first; chunk < last; ++chunk) table.find(queries[chunk], positions + starts[chunk]);
   });
+}
+
+}  // namespace
+
+void find_names(Context& context, Strings names, const std::vector<Strings>& queries, int32_t* positions) {
+  if (const NumberTable numbers(names); numbers.holds_all()) return find_all(numbers, queries, positions);
+  find_all(NameTable(context, names), queries, positions);
 }
 
 }  // namespace gbd

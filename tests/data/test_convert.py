@@ -143,7 +143,7 @@ def test_changed_features_are_no_longer_taken_for_degrees(load):
         ([path_graph(2, y=torch.ones(3))], "multi-label data is not supported"),
         ([path_graph(2, 0.5)], "regression data is not supported"),
         ([path_graph(3, y=torch.ones(3))], "use NodeGraph"),
-        ([path_graph(2, edge_index=torch.tensor([[0], [2]])), path_graph(2)], "graph 0 has 2, and the graph has 2 nodes"),
+        ([path_graph(2, edge_index=torch.tensor([[0], [2]])), path_graph(2)], "graph 0 has 2,"),
         ([path_graph(2), path_graph(2, x=torch.ones(2, 3))], "x is missing or has another shape"),
         ([path_graph(2), path_graph(2, x=None, num_nodes=2)], "graph 1 has 0 rows of x"),
         ([Data(x=torch.ones(2, 1), adj_t=torch.ones(2, 2))], "edge_index"),

@@ -160,6 +160,15 @@ def test_columns_of_words_are_kept_as_text(load, words):
     assert "kept as text, not as features: column 'score'" in data.notes[0]
 
 
+@pytest.mark.parametrize("restyle", [str, quoted(", "), lambda text: "\ufeff" + text.replace(",", ";")])
+def test_a_mapped_file_reads_as_a_small_one(load, monkeypatch, restyle):
+    expected = load(CSV)
+    monkeypatch.setattr("gbd.data.text.buffer._LARGE_BYTES", 1)
+    assert_same(load({name: restyle(text) for name, text in CSV.items()}), expected)
+    with pytest.raises(DataError, match="line 5: unknown node"):
+        load(CSV, {"edges.csv": restyle(EDGES + "x,y,1\n")})
+
+
 def test_a_row_may_be_longer_than_a_block_of_the_parser(load):
     assert len(load(CSV, with_scores("a", "b" * 3_000_000, "c", "d")).node_attrs["score"][1]) == 3_000_000
 

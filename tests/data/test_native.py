@@ -11,7 +11,7 @@ from gbd.reference import edge_list
 
 NAMES = (
     st.text("ab\0é", max_size=3)
-    | st.text("ab", min_size=7, max_size=9).map(lambda text: text * 2)
+    | st.text("ab", min_size=4, max_size=9).map(lambda text: text * 2)
     | st.text("a")
 )
 
@@ -39,6 +39,11 @@ def test_merging_matches_the_reference(device, nodes, draws):
         check_merge(listing, nodes, device)
 
 
+@pytest.mark.parametrize("nodes", [2**20 - 1, 2**20, 2**22])
+def test_merging_at_the_widths_where_entries_grow(nodes):
+    check_merge([(nodes - 1, 0), (nodes - 2, nodes - 1), (5, nodes // 2), (0, nodes - 1)], nodes, "cpu")
+
+
 def test_merging_many_pairs_on_any_number_of_threads(threads):
     rng = np.random.default_rng(0)
     pairs = (rng.random((70_000, 2)) ** 4 * 5000).astype(int)
@@ -52,9 +57,20 @@ def test_finding_names_matches_the_reference(device, names, chunks):
     assert found[0].tolist() == edge_list.find_names(names, queries.to_pylist())
 
 
-def test_finding_many_names_on_any_number_of_threads(threads):
+@given(
+    st.lists(st.integers(0, 20), min_size=6),
+    st.lists(st.text("0123:/ é", max_size=9) | st.text("01", max_size=2)),
+)
+def test_finding_numbers_matches_the_reference(device, numbers, queries):
+    names = list(map(str, numbers))
+    found = find(pa.chunked_array([names]), pa.chunked_array([queries + names]))
+    assert found[0].tolist() == edge_list.find_names(names, queries + names)
+
+
+@pytest.mark.parametrize("prefix", ["", "node-"])
+def test_finding_many_names_on_any_number_of_threads(threads, prefix):
     order = np.random.default_rng(0).permutation(50_000)
-    names = pa.array([f"{'node-' * (at % 3)}{at}" for at in range(len(order))])
+    names = pa.array([f"{prefix * (at % 3)}{at}" for at in range(len(order))])
     queries = pa.chunked_array([names.take(part) for part in np.split(order, 10)])
     assert find(pa.chunked_array([names]), queries)[0].tolist() == order.tolist()
 

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 from gbd import archive
-from gbd.data.formats import csv, extras, npz, tu
+from gbd.data.formats import csv, csv_writer, extras, npz, tu
 from gbd.data.formats.folder import Folder
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError, SettingError
@@ -94,7 +94,7 @@ def _write_folder(data: Graphs, folder: Path, format: str) -> None:
         if format == "tu":
             tu.write(data, folder)
         else:
-            csv.write(data, folder)
+            csv_writer.write(data, folder)
         plain = (tu.read if format == "tu" else csv.read)(Folder(folder), "refuse")
     except DataError as error:
         cause = str(error).replace(str(folder), folder.name)

@@ -41,6 +41,8 @@ def _edges(matrices: Iterable[Any]) -> tuple[Tensor, Tensor, Tensor | None]:
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
             raise DataError(f"matrix must be square, not of shape {list(matrix.shape)}")
         entries = matrix.tocoo() if scipy.sparse.issparse(matrix) else scipy.sparse.coo_array(matrix)
+        if (entries.data != 1).any():  # scipy adds up repeated entries; repeated ones are just one edge
+            entries = entries.tocsr().tocoo()
         stored = entries.data != 0
         pairs.append(np.stack([entries.row[stored], entries.col[stored]]).astype(np.int64) + start)
         weights.append(entries.data[stored])

@@ -27,7 +27,9 @@ _SCOPE_END = "\x1f"
 
 def find(names: Any, *queries: Any) -> Tensor:
     """int32 [columns, rows]: where each value of the query columns first occurs in `names`, or -1."""
-    positions = torch.from_numpy(np.empty((len(queries), len(queries[0])), np.int32))
+    shape = len(queries), len(queries[0])
+    # Arrow's pool has warm memory left over from parsing.
+    positions = torch.from_numpy(np.ndarray(shape, np.int32, pa.allocate_buffer(4 * shape[0] * shape[1])))
     if positions.numel():
         chunks = [chunk for column in queries for chunk in column.chunks]
         host().find_names(positions.view(-1), names.combine_chunks(), chunks)

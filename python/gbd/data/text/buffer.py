@@ -1,7 +1,6 @@
 """The bytes of a text file."""
 
 import codecs
-import contextlib
 import mmap
 from pathlib import Path
 
@@ -11,19 +10,15 @@ from gbd.errors import DataError
 
 Text = bytes | mmap.mmap
 
-_LARGE_BYTES = 1 << 22
+_LARGE_BYTES = 1 << 24
 
 
 def read_text(path: Path) -> Text:
-    """A large file goes into huge pages where there are any: filling small ones takes longer than reading."""
-    size = path.stat().st_size
-    if size < _LARGE_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return path.read_bytes()
-    text = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):  # a kernel may be built without them
-        text.madvise(mmap.MADV_HUGEPAGE)
+    """A large file is mapped, because finding fresh memory for a copy can take as long as parsing it."""
     with path.open("rb") as stream:
-        return text if stream.readinto(text) == size else text[: stream.tell()]
+        if path.stat().st_size < _LARGE_BYTES:
+            return stream.read()
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def is_ascii(raw: Text) -> bool:

@@ -1,5 +1,6 @@
 """What the text of a cell means: a number under either decimal mark, or text that no spreadsheet may run."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ def _number(mark: str, group: str) -> str:
 
 _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
 _MEANT_AS_NUMBER = r"(?i)^(\PL*\pN(\PL*e)?\PL*|[+-]?(nan|inf|infinity)|n/?a|null|none|true|false|#.*[!?a])$"
+_PLAINLY_NUMERIC = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _DATE = r"^\d{1,4}(-\d\d?-|/\d\d?/)\d{1,4}|^\d\d?\.\d\d?\.\d{4}"
 _FORMULA = r"^'*[=+\-@\t\r]"
 _SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
@@ -42,6 +44,9 @@ def is_empty(cells: Any) -> np.ndarray:
 
 def is_text(cells: Any) -> bool:
     """Whether a column holds words, as against numbers of which some may be missing or mistyped."""
+    # Most columns are settled here: compiling the patterns below for each of thousands would take seconds.
+    if len(cells) and all(map(_PLAINLY_NUMERIC.fullmatch, cells[:20].to_pylist())):
+        return False
     numeric = (matches(cells, _MEANT_AS_NUMBER) & ~matches(cells, _DATE)).sum()
     return bool(not numeric or 2 * numeric < (~is_empty(cells)).sum())
 
