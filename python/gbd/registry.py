@@ -6,6 +6,7 @@ The source files are read as syntax trees, so the command line answers without l
 
 import ast
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib import import_module
@@ -39,19 +40,25 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 def entries(kind: Kind) -> dict[str, Entry]:
     """The built-in methods of a kind, by name."""
     package = Path(__file__).parent
-    classes: dict[str, tuple[str, ast.ClassDef]] = {}
-    for file in sorted((package / _FOLDERS[kind]).rglob("*.py")):
-        source = file.read_bytes()
-        if b"\nclass " in source:
-            module = ".".join(file.relative_to(package.parent).with_suffix("").parts)
-            for node in ast.parse(source).body:
-                if isinstance(node, ast.ClassDef):
-                    classes[node.name] = module.removesuffix(".__init__"), node
+    sources = {file: file.read_text("utf-8") for file in sorted((package / _FOLDERS[kind]).rglob("*.py"))}
+    homes = {name: file for file, source in sources.items() for name in re.findall(r"\nclass (\w+)", source)}
+
+    # Parsing is the cost, so it is kept to the files that name a method or hold the base of one.
+    @cache
+    def classes_in(file: Path) -> dict[str, ast.ClassDef]:
+        return {node.name: node for node in ast.parse(sources[file]).body if isinstance(node, ast.ClassDef)}
+
+    def lineage_of(node: ast.ClassDef) -> Iterator[ast.ClassDef]:
+        yield node
+        for base in map(ast.unparse, node.bases):
+            if base in homes:
+                yield from lineage_of(classes_in(homes[base])[base])
 
     found = {}
-    for module, node in classes.values():
+    naming = [file for file, source in sources.items() if re.search(r"\n    name(: \S+)? = ", source)]
+    for home, node in ((file, each) for file in naming for each in classes_in(file).values()):
         if name := _constants(node).get("name"):
-            lineage = list(_lineage(node, classes))
+            lineage = list(lineage_of(node))
             task = next((_constants(base)["task"] for base in lineage if "task" in _constants(base)), "any")
             settings: dict[str, str] = {}
             for base in reversed(lineage):
@@ -59,6 +66,9 @@ def entries(kind: Kind) -> dict[str, Entry]:
             summary = (ast.get_docstring(node) or "").partition("\n")[0]
             if caveat := _constants(node).get("caveat"):
                 summary = f"({caveat}) {summary}"
+            module = ".".join(home.relative_to(package.parent).with_suffix("").parts).removesuffix(
+                ".__init__"
+            )
             found[name] = Entry(name, f"{module}:{node.name}", task, summary, settings)
     return dict(sorted(found.items()))
 
@@ -74,13 +84,6 @@ def find(kind: Kind, name: str) -> Any:
     """The class of a built-in method."""
     module, _, class_name = entry(kind, name).path.partition(":")
     return getattr(import_module(module), class_name)
-
-
-def _lineage(node: ast.ClassDef, classes: dict[str, tuple[str, ast.ClassDef]]) -> Iterator[ast.ClassDef]:
-    yield node
-    for base in map(ast.unparse, node.bases):
-        if base in classes:
-            yield from _lineage(classes[base][1], classes)
 
 
 def _constants(node: ast.ClassDef) -> dict[str, str]:
