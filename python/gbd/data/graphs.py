@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gbd.archive import State, digest
 from gbd.data.adjacency import Adjacency
-from gbd.data.columns import Columns, most_common_row, pad, rows_differ, take
+from gbd.data.columns import Columns, most_common_row, pad, take
 from gbd.data.features import as_features, check_finite, degree_one_hot
 from gbd.data.labels import UNLABELLED
 from gbd.data.split import Split
@@ -115,21 +115,6 @@ class Graphs:
     def fingerprint(self) -> str:
         """A hash of the content."""
         return digest(self.content())
-
-    @cached_property
-    def has_directed_values(self) -> bool:
-        """Whether the two directions of some edge have different features or attributes."""
-        if not self.has_edge_data:
-            return False
-        reverse = self.edge_index[1].argsort(stable=True)
-        forward = torch.arange(len(reverse), device=self.device)
-        columns = [column for column in (self.edge_attr, *self.edge_attrs.values()) if column is not None]
-        return any(rows_differ(column, forward, reverse).any() for column in columns)
-
-    def listed_entries(self) -> Tensor:
-        """The columns of `edge_index` that an edge list needs: one direction, if that loses nothing."""
-        u, v = self.edge_index
-        return ((u <= v) | self.has_directed_values).nonzero().view(-1)
 
     def content(self) -> State:
         """The state without the fields that say where the data came from."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 
 def merge_edges(pairs: Sequence[tuple[int, int]]) -> dict[tuple[int, int], int]:
-    """The sorted entries, each with the first pair that gives it, or else the first that gives its reverse."""
+    """The sorted entries, each with the first pair that gives it, or else the first that is its reverse."""
     source: dict[tuple[int, int], int] = {}
     for at, (u, v) in enumerate(pairs):
         source.setdefault((u, v), at)

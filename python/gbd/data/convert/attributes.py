@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gbd.data.columns import rows_differ
 from gbd.data.features import degree_one_hot
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import FEATURE_SOURCES, Graphs
@@ -48,6 +49,20 @@ def export(data: Graphs) -> Attributes:
     for key, value in _legend(data).items():
         found.graph[key] = (value,) * data.num_graphs
     return found
+
+
+def listed_entries(data: Graphs) -> tuple[Tensor, bool]:
+    """The columns of `edge_index` that an edge list needs, and whether it is directed.
+
+    One direction is enough, unless the two directions of some edge have different values.
+    """
+    u, v = data.edge_index
+    directed = False
+    if data.has_edge_data:
+        forward, reverse = torch.arange(len(v), device=data.device), v.argsort(stable=True)
+        columns = [column for column in (data.edge_attr, *data.edge_attrs.values()) if column is not None]
+        directed = any(rows_differ(column, forward, reverse).any() for column in columns)
+    return ((u <= v) | directed).nonzero().view(-1), directed
 
 
 def masks_of(split: Split, count: int) -> dict[str, Tensor]:

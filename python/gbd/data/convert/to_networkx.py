@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.columns import Columns, take
-from gbd.data.convert.attributes import export
+from gbd.data.convert.attributes import export, listed_entries
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import owners
@@ -25,8 +25,7 @@ def graphs(data: Graphs) -> list[Any]:
     for node, key in enumerate(keys):
         names[node] = names[node] if key is None else _hashable(key)
 
-    directed = data.has_directed_values
-    entries = data.listed_entries()
+    entries, directed = listed_entries(data)
     u, v = data.edge_index[:, entries]
     nodes = list(zip(names, _rows(found.node, data.num_nodes), strict=True))
     edges = list(

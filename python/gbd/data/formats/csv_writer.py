@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.columns import Columns, take
+from gbd.data.convert.attributes import listed_entries
 from gbd.data.formats.csv import EDGE_KEYS, NODE_KEYS
 from gbd.data.formats.parts import are_keys
 from gbd.data.graph_set import GraphSet
@@ -27,7 +28,7 @@ def write(data: Graphs, path: Path) -> None:
         for at, members in enumerate(data.split.to_state().values()):
             part[members] = at
         labelled["split"] = _words(PARTS, part)
-    entries = data.listed_entries()
+    entries, _ = listed_entries(data)
     source, target = data.edge_index[:, entries].numpy()
     nodes, edges = {"id": ids, **labelled}, {}
     if isinstance(data, GraphSet):

@@ -36,6 +36,7 @@ _UNUSED_OPCODES = (
     pickle.EXT2,
     pickle.EXT4,
 )
+_LOADERS: dict[int, Any] = pickle._Unpickler.dispatch
 
 
 class Inert:
@@ -53,9 +54,7 @@ class Inert:
 class _Unpickler(pickle._Unpickler):
     stack: list[Any]
     dispatch: ClassVar[dict[int, Any]] = {
-        code: load
-        for code, load in pickle._Unpickler.dispatch.items()
-        if bytes([code]) not in _UNUSED_OPCODES
+        code: load for code, load in _LOADERS.items() if bytes([code]) not in _UNUSED_OPCODES
     }
 
     def find_class(self, module: str, name: str) -> Any:
@@ -66,11 +65,11 @@ class _Unpickler(pickle._Unpickler):
 
     def _set_item(self) -> None:
         _check_keys(self.stack[-2:-1])
-        pickle._Unpickler.dispatch[pickle.SETITEM[0]](self)
+        _LOADERS[pickle.SETITEM[0]](self)
 
     def _set_items(self) -> None:
         _check_keys(self.stack[::2])
-        pickle._Unpickler.dispatch[pickle.SETITEMS[0]](self)
+        _LOADERS[pickle.SETITEMS[0]](self)
 
     dispatch[pickle.SETITEM[0]], dispatch[pickle.SETITEMS[0]] = _set_item, _set_items
 

@@ -36,7 +36,7 @@ def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
         y, class_names = as_integers(y, "y").flatten(), _text(arrays["class_names"])
     else:
         y, class_names = encode_labels(y, task, renumber=True)
-    x = csr_features(*needed(arrays, path, *_SPARSE_X), name="x") if "x_data" in arrays else arrays.get("x")
+    x = csr_features("x", *needed(arrays, path, *_SPARSE_X)) if "x_data" in arrays else arrays.get("x")
     node_offsets = _node_offsets(arrays, len(y)) if task == "graph" else torch.tensor([0, len(y)])
     counts = {"node": int(node_offsets[-1]), "edge": edge_index.size // 2, "graph": len(node_offsets) - 1}
     if x is not None and x.shape[:1] != (counts["node"],):

@@ -18,7 +18,7 @@ from gbd.errors import DataError
 class Csr:
     """The pattern of a matrix, from untrusted CSR arrays."""
 
-    def __init__(self, indptr: Any, indices: Any, shape: Any, name: str) -> None:
+    def __init__(self, name: str, indptr: Any, indices: Any, shape: Any) -> None:
         offsets, self.columns = as_integers(indptr, f"{name} indptr"), as_tensor(indices, f"{name} indices")
         if self.columns.dtype != torch.int32:
             self.columns = as_integers(self.columns, f"{name} indices")
@@ -39,8 +39,8 @@ class Csr:
         return values
 
 
-def csr_features(indptr: Any, indices: Any, data: Any, shape: Any, name: str) -> Tensor:
-    csr = Csr(indptr, indices, shape, name)
+def csr_features(name: str, indptr: Any, indices: Any, data: Any, shape: Any) -> Tensor:
+    csr = Csr(name, indptr, indices, shape)
     return from_rows(torch.arange(csr.rows), csr.sizes, csr.columns, csr.values(data), (csr.rows, csr.width))
 
 

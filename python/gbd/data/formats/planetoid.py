@@ -54,11 +54,12 @@ def read(folder: Folder, repeats: Repeats) -> NodeGraph:
     nodes = max(len(ally) + len(ty), listed)
     check_range(test, len(ally), nodes, str(files["test.index"]))
     check_range(edge_index, 0, nodes, str(files["graph"]))
-    entries = (
-        (torch.arange(allx.rows), test),
-        (allx.sizes, tx.sizes),
-        (allx.columns, tx.columns),
-        (values, test_values),
+    features = from_rows(
+        torch.cat([torch.arange(allx.rows), test]),
+        torch.cat([allx.sizes, tx.sizes]),
+        torch.cat([allx.columns, tx.columns]),
+        torch.cat([values, test_values]),
+        (nodes, allx.width),
     )
     labels = torch.zeros(nodes, dtype=torch.int64)
     labels[: len(ally)], labels[test] = _classes(ally), _classes(ty)
@@ -67,7 +68,7 @@ def read(folder: Folder, repeats: Repeats) -> NodeGraph:
         notes.append(f"{missing} nodes are in no file: they get zero features and class 0, as in PyG")
     return NodeGraph.from_edges(
         edge_index,
-        x=from_rows(*(torch.cat(pair) for pair in entries), shape=(nodes, allx.width)),
+        x=features,
         y=labels,
         class_names=numbered(ally.shape[1]),
         split=Split(
@@ -88,7 +89,7 @@ def _features(path: Path) -> tuple[Csr, Tensor]:
     if not isinstance(shape, tuple) or not all(type(size) is int for size in shape):
         raise DataError(f"{path}: expected a CSR matrix with a shape")
     indptr, indices, values = (as_array(state[key], path) for key in ("indptr", "indices", "data"))
-    csr = Csr(indptr, indices, shape, str(path))
+    csr = Csr(str(path), indptr, indices, shape)
     return csr, csr.values(values)
 
 

@@ -6,8 +6,6 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from gbd.archive import MAX_UNPACKED_BYTES, TEXT_FLOOR_BYTES, read_array, read_arrays
 from gbd.data.assemble import Repeats
 from gbd.data.features import sparse_matrix
@@ -39,10 +37,10 @@ def needed(arrays: dict[str, Any], path: Path, *keys: str) -> list[Any]:
 
 def read_amazon(path: Path, arrays: dict[str, Any]) -> NodeGraph:
     """Coauthor too. As in PyG, a feature says whether a word occurs, not how often."""
-    adjacency = Csr(*needed(arrays, path, "adj_indptr", "adj_indices", "adj_shape"), name="adj")
-    x = csr_features(*needed(arrays, path, *(f"attr_{part}" for part in _CSR)), name="attr")
+    adjacency = Csr("adj", *needed(arrays, path, "adj_indptr", "adj_indices", "adj_shape"))
+    x = csr_features("attr", *needed(arrays, path, *(f"attr_{part}" for part in _CSR)))
     x = sparse_matrix(x.indices(), x.values().sign(), (x.shape[0], x.shape[1])) if x.is_sparse else x.sign_()
-    y, class_names = encode_labels(*needed(arrays, path, "labels"), "node", "labels", renumber=True)
+    y, class_names = encode_labels(needed(arrays, path, "labels")[0], "node", "labels", renumber=True)
     edge_index, notes = without_self_loops(adjacency.edge_index())
     nodes = adjacency.rows
     return NodeGraph.from_edges(
@@ -52,7 +50,7 @@ def read_amazon(path: Path, arrays: dict[str, Any]) -> NodeGraph:
 
 def read_flickr(folder: Folder, repeats: Repeats) -> NodeGraph:
     path = folder.file("adj_full.npz")
-    adjacency = Csr(*needed(read_arrays(path), path, "indptr", "indices", "shape"), name=str(path))
+    adjacency = Csr(str(path), *needed(read_arrays(path), path, "indptr", "indices", "shape"))
     edge_index, nodes = adjacency.edge_index(), adjacency.rows
     path = folder.file("feats.npy")
     with path.open("rb") as stream:
@@ -104,14 +102,9 @@ def read_ogb(folder: Folder, repeats: Repeats) -> NodeGraph:
     split = Split(
         *(read_integers(*_gunzip(parts, part), width=1)[0].view(-1) for part in ("train", "valid", "test"))
     )
-    fields = {
-        "y": y,
-        "class_names": class_names,
-        "split": split,
-        "node_attrs": node_attrs,
-        "name": "ogbn-arxiv",
-    }
-    return NodeGraph.from_edges(torch.t(ends), x=x, **fields)
+    return NodeGraph.from_edges(
+        ends.T, x=x, y=y, class_names=class_names, split=split, node_attrs=node_attrs, name="ogbn-arxiv"
+    )
 
 
 def _gunzip(folder: Folder, name: str) -> tuple[Path, bytes]:
