@@ -12,10 +12,10 @@ from torch_geometric.utils import dropout_edge, to_dense_adj, to_undirected
 
 import gbd
 from benchmarks.harness import Comparison, Contenders
-from gbd.attacks.graph.explainer import STARTING_SPREAD, node_importance
 from gbd.attacks.graph.perturbation import adversarial_flips
 from gbd.evaluation import prepare
 from gbd.training import Fit
+from gbd.training.explainer import STARTING_SPREAD, node_importance
 
 
 @cache

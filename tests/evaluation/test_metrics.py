@@ -48,6 +48,13 @@ def test_there_is_no_asr_without_an_example_of_another_class():
 
 def test_a_detector_on_a_worked_example():
     scores, poisoned = tensor([-torch.inf, 0.4, 0.4, 0.9]), tensor([False, False, True, True])
-    assert detector_metrics(scores, scores > 0.5, poisoned) == {"precision": 1, "recall": 0.5, "auroc": 0.875}
+    assert detector_metrics(scores, scores > 0.3, poisoned) == {
+        "precision": 2 / 3,
+        "recall": 1,
+        "false_positive_rate": 0.5,
+        "recall_at_1pct_fp": 0.5,
+        "auroc": 0.875,
+    }
     nobody = torch.zeros(4, dtype=torch.bool)
-    assert detector_metrics(scores, nobody, nobody) == {"precision": None, "recall": None, "auroc": None}
+    found = detector_metrics(scores, nobody, nobody)
+    assert {key for key, value in found.items() if value is not None} == {"false_positive_rate"}

@@ -62,6 +62,7 @@ def evaluate_graphs(
         "asr_clean_model_defended": through_defense["asr_clean_model"],
         "clean_model_accuracy_defended": through_defense["clean_model_accuracy"],
         **_detection(guard, backdoor),
+        **guard.defense.conclusions(guard.state),
         **cost,
     }, victim
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from torch import Tensor
 
+from gbd.kernels import top_cutoff
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -49,6 +51,10 @@ def detector_metrics(scores: Tensor, flags: Tensor, poisoned: Tensor) -> dict[st
     return {
         "precision": _share(poisoned[flags]),
         "recall": _share(flags[poisoned]),
+        "false_positive_rate": _share(flags[~poisoned]),
+        "recall_at_1pct_fp": None
+        if poisoned.all()
+        else _share(scores[poisoned] > top_cutoff(scores[~poisoned], 0.01)),
         "auroc": _auroc(scores, poisoned),
     }
 

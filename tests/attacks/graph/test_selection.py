@@ -4,7 +4,7 @@ import torch
 import gbd
 from gbd.attacks.graph.selection import choose, share
 from gbd.attacks.graph.streams import Stream
-from gbd.attacks.graph.surrogate import forgetting_events, log_odds
+from gbd.training.confidence import forgetting_events, log_odds
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@ with no flip left has rows of -1.
 import torch
 from torch import Tensor
 
-from gbd.attacks.graph.chunks import chunks
 from gbd.data import Adjacency, GraphSet
+from gbd.data.chunks import chunks
 from gbd.data.tensors import gather_ranges
 from gbd.errors import DataError
 from gbd.kernels import insert_trigger

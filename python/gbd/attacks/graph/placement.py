@@ -6,7 +6,6 @@ from pydantic import Field
 from torch import Tensor
 
 from gbd.archive import State
-from gbd.attacks.graph.explainer import STARTING_SPREAD, node_importance
 from gbd.attacks.graph.streams import Stream
 from gbd.attacks.graph.subgraph import SubgraphAttack
 from gbd.attacks.graph.surrogate import ask_surrogate
@@ -14,6 +13,7 @@ from gbd.data import GraphSet
 from gbd.data.tensors import gather_ranges
 from gbd.kernels import farthest_points, lowest_degree_nodes, random_nodes
 from gbd.models import Network
+from gbd.training.explainer import STARTING_SPREAD, lowest_nodes, node_importance
 
 
 class RandomNodes(SubgraphAttack):
@@ -67,14 +67,3 @@ class LIA(SubgraphAttack):
             "importance", learned["surrogate"], data, ids, explain, seed=seed, steps=steps, lr=lr
         )
         return lowest_nodes(graphs, importance, self.k)
-
-
-def lowest_nodes(data: GraphSet, scores: Tensor, k: int) -> Tensor:
-    """The local ids of each graph's k nodes of lowest score, lowest first, then -1 if it runs out."""
-    order = scores.argsort(stable=True)
-    order = order[data.batch[order].argsort(stable=True)]
-    starts = data.node_offsets[data.batch]
-    rank = torch.arange(data.num_nodes, device=data.device) - starts
-    nodes, low = order.new_full((len(data), k), -1), rank < k
-    nodes[data.batch[low], rank[low]] = (order - starts)[low]
-    return nodes

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from gbd.archive import State, digest
@@ -12,6 +11,7 @@ from gbd.data import GraphSet, Split
 from gbd.memo import remember
 from gbd.models import Network
 from gbd.training import Fit, train
+from gbd.training.confidence import forgetting_events, log_odds
 
 _HELD_OUT = 0.1
 
@@ -31,17 +31,6 @@ def fit_surrogate(data: GraphSet, split: Split, seed: int, epochs: int) -> State
 
     key = {"data": data.fingerprint, "split": split.fingerprint, "seed": seed, "epochs": epochs}
     return remember("surrogate", key, compute)
-
-
-def log_odds(logits: Tensor, labels: Tensor) -> Tensor:
-    """Rises with the softmax probability of each row's label, but does not round to 1 as that does."""
-    own = logits.gather(1, labels[:, None])[:, 0]
-    return own - logits.scatter(1, labels[:, None], -torch.inf).logsumexp(1)
-
-
-def forgetting_events(correct: Tensor) -> Tensor:
-    """From [epochs, graphs], each graph's number of changes from right to wrong."""
-    return (correct[:-1] & ~correct[1:]).sum(0)
 
 
 def ask_surrogate(

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from gbd._native import reusing_memory
-from gbd.attacks.graph.chunks import chunks
 from gbd.data import GraphSet
+from gbd.data.chunks import chunks
 from gbd.data.tensors import gather_ranges
 from gbd.models import Network
 from gbd.training.adam import Adam
@@ -33,6 +33,17 @@ def node_importance(
         nodes, _ = gather_ranges(data.node_offsets, ids)
         importance[nodes] = _explain(network, data.select(ids), start[nodes], steps, lr)
     return importance
+
+
+def lowest_nodes(data: GraphSet, scores: Tensor, k: int) -> Tensor:
+    """The local ids of each graph's k nodes of lowest score, lowest first, then -1 if it runs out."""
+    order = scores.argsort(stable=True)
+    order = order[data.batch[order].argsort(stable=True)]
+    starts = data.node_offsets[data.batch]
+    rank = torch.arange(data.num_nodes, device=data.device) - starts
+    nodes, low = order.new_full((len(data), k), -1), rank < k
+    nodes[data.batch[low], rank[low]] = (order - starts)[low]
+    return nodes
 
 
 def _explain(network: Network, graphs: GraphSet, logits: Tensor, steps: int, lr: float) -> Tensor:

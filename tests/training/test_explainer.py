@@ -3,8 +3,15 @@ import torch
 from torch_geometric.explain import Explainer, GNNExplainer
 
 import gbd
-from gbd.attacks.graph import explainer
-from gbd.attacks.graph.placement import lowest_nodes
+from gbd.data.synthetic import molecules
+from gbd.evaluation import prepare
+from gbd.training import explainer
+from gbd.training.explainer import lowest_nodes
+
+
+@pytest.fixture(scope="module")
+def study():
+    return prepare(molecules(200, seed=1), seed=0)
 
 
 @pytest.fixture(scope="module")
