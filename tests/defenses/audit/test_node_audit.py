@@ -210,8 +210,10 @@ def test_contradiction_is_the_rank_sum_test():
     assert (effect[-1], doubt[-1]) == pytest.approx((expected.statistic / (9 * 31), expected.pvalue))
 
 
-def test_clean_cora_raw_or_normalised(real_data):
-    data = gbd.load("Cora")
+@pytest.mark.parametrize("name", ["Cora", "PubMed"])
+def test_real_graphs_raw_or_normalised_give_no_evidence(real_data, name):
+    """PubMed has a small topic that is marked by three words, and cited from another class."""
+    data = gbd.load(name)
     for variant in (data, gbd.evaluation.prepare(data)[0]):
         assert gbd.audit(variant).verdict == "no_evidence"
 

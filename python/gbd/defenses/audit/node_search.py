@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import bdtrc
 
-from gbd.defenses.audit.node_rows import MEASURES, Array, mean_row
+from gbd.defenses.audit.node_rows import MEASURES, SAMPLE, Array, mean_row
 from gbd.defenses.audit.node_scene import Scene, contradiction
 
 Kind = Literal["foreign", "own", "linked", "alike", "stamp"]
@@ -40,7 +40,7 @@ class Rule(NamedTuple):
 
 RULES: dict[Kind, Rule] = {
     "foreign": Rule(0.5, 0.0, 1.0),  # foreign rows that hang on the hosts, whose labels may be true
-    "own": Rule(0.7, 0.65, 0.05),  # the hosts' own rows are foreign
+    "own": Rule(0.7, 0.6, 0.05),  # the hosts' own rows are foreign
     "linked": Rule(0.5, 0.75, 0.001),  # foreign rows beside the hosts, with other neighbours too
     "alike": Rule(0.7, 0.65, 0.05),  # ordinary rows that resemble each other, and hang on the hosts
     "stamp": Rule(0.8, 0.75, 0.01),  # the hosts' own rows are ordinary, but share a pattern
@@ -138,11 +138,18 @@ class _ClassSearch:
                 yield found._replace(p=found.p * looks * len(scene.classes))
 
     def _are_strangers(self, nodes: Array) -> bool:
-        """Whether they have some columns in common, but not the rest of their rows, nor their neighbours."""
-        rows, columns = self.scene.unit[nodes], self.scene.shared_columns(nodes)
-        stamped = (rows.data[np.isin(rows.indices, columns)] ** 2).sum() / len(nodes)
-        around = np.concatenate([nodes, self.scene.edges[nodes].indices])
-        return bool(0.2 < stamped < 0.9 and len(np.unique(around)) > 0.8 * len(around))
+        """Whether they have some columns in common, and nothing else that a real topic would bring.
+
+        That is, not the rest of their rows, not their neighbours, and no neighbours with those columns too.
+        """
+        scene, columns = self.scene, self.scene.shared_columns(nodes)
+        neighbours = scene.edges[nodes].indices
+        stamped, nearby, anywhere = (
+            (rows.data[np.isin(rows.indices, columns)] ** 2).sum() / rows.shape[0]
+            for rows in (scene.unit[nodes], scene.unit[neighbours], scene.unit[:SAMPLE])
+        )
+        distinct = len(np.union1d(nodes, neighbours)) / (len(nodes) + len(neighbours))
+        return bool(0.2 < stamped < 0.9 and distinct > 0.8 and nearby - anywhere < 0.1 * stamped)
 
     def _likeness(self, direction: Array) -> tuple[Array, Array]:
         scores = self.scene.unit @ direction - self.scene.mean @ direction
