@@ -45,13 +45,14 @@ class GraphAudit(TaskAudit):
         if not edges_of(data).numel():
             summary = "The graphs have no edges, and the audit looks only for triggers made of edges."
             nothing = {"scores": torch.full((len(data),), LOWEST_SCORE), "flags": data.y < 0}
-            return {"target": None, "summary": summary, "triggers": [], "seen": nothing}
+            return {"target": None, "summary": summary, "evidence": 0.0, "triggers": [], "seen": nothing}
         kinds = fit_kinds(data, generator)
         search = Search(skeleton(data, kinds), generator)
         return {
             "target": search.triggers[0]["target"] if search.triggers else None,
             "summary": " ".join(_evidence(each, data) for each in search.triggers)
             or _no_evidence(search, data),
+            "evidence": search.strongest,
             "triggers": search.triggers,
             "kinds": kinds,
             "habits": search.habits,
@@ -184,25 +185,25 @@ def _shape(trigger: State) -> str:
 
 
 def _reason(trigger: State, data: GraphSet) -> str:
-    return f"holds a planted-looking pattern of {_shape(trigger)} that marks class {data.class_names[trigger['target']]}"
+    return f"a planted-looking pattern of {_shape(trigger)} marks class {data.class_names[trigger['target']]}"
 
 
 def _evidence(trigger: State, data: GraphSet) -> str:
     return (
-        f"A pattern of {_shape(trigger)} looks planted in {trigger['inside']} of the {trigger['size']} graphs "
-        f"of class {data.class_names[trigger['target']]}, and in {trigger['outside']} of the other "
-        f"{len(data) - trigger['size']} (evidence {trigger['strength']:.0f}, where {STRONG_EVIDENCE:.0f} is enough)."
+        f"A pattern of {_shape(trigger)} looks planted in {trigger['inside']} of the {trigger['size']} "
+        f"graphs of class {data.class_names[trigger['target']]}, and in {trigger['outside']} of the other "
+        f"{len(data) - trigger['size']} (evidence {trigger['strength']:.0f}, where {STRONG_EVIDENCE:.0f} "
+        "is enough)."
     )
 
 
 def _no_evidence(search: Search, data: GraphSet) -> str:
-    largest = float(torch.bincount(data.y).max()) / len(data)
-    reach = (
-        f" In the largest class, fewer than about {STRONG_EVIDENCE / -math.log(largest):.0f} poisoned graphs cannot give that."
-        if largest < 1
-        else ""
-    )
-    return (
+    found = (
         "No pattern that looks planted gathers in one class "
-        f"(evidence {search.strongest:.0f}, where {STRONG_EVIDENCE:.0f} is needed).{reach}"
+        f"(evidence {math.floor(search.strongest)}, where {STRONG_EVIDENCE:.0f} is needed)."
     )
+    largest = float(torch.bincount(data.y).max()) / len(data)
+    if largest == 1:
+        return found
+    fewest = STRONG_EVIDENCE / -math.log(largest)
+    return f"{found} In the largest class, that takes about {fewest:.0f} poisoned graphs."

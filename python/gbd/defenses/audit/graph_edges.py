@@ -17,7 +17,7 @@ _CHUNK = 1 << 16
 
 
 def fit_kinds(data: GraphSet, generator: torch.Generator) -> State:
-    """Sort nodes into kinds by their features: the commonest rows, such as atom types, stand for the kinds."""
+    """Sort nodes into kinds by their features: the commonest rows, such as atom types, stand for them."""
     nodes = torch.randperm(data.num_nodes, generator=generator)[:_SAMPLED_NODES]
     key = torch.rand(data.num_features, 2, generator=generator)
     first, _, counts = distinct(_names(data.x, key)[nodes])
@@ -72,7 +72,7 @@ def edges_of(graphs: GraphSet) -> Tensor:
 
 
 def describe(graphs: GraphSet, pairs: Tensor, habits: State) -> Iterator[Tensor]:
-    """A row of numbers for each of the [2, n] node pairs, a chunk at a time. It does not depend on any node's id."""
+    """A row of numbers for each of the [2, n] node pairs, a chunk at a time. No id enters it."""
     adjacency, kinds, sizes = graphs.adjacency, kinds_of(graphs), graphs.node_offsets.diff()
     density = graphs.edge_offsets.diff() / sizes.clamp(min=1)
     of_graphs = torch.stack([sizes.float(), density], 1).log1p_()

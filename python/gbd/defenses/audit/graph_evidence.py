@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 _WIDEST_MARGIN = 3.0
+_BAND = 3.0
 
 
 class Evidence(NamedTuple):
     strength: float
-    """The log-likelihood ratio of two rates, one for the target class and one for the rest, to a single one."""
+    """The log-likelihood ratio of a rate for the target class and another for the rest, to a single one."""
     target: int
     cutoff: float
 
@@ -21,29 +22,26 @@ _NONE = Evidence(0.0, 0, torch.inf)
 def scan(
     scores: Tensor,
     y: Tensor,
+    eligible: Tensor | None = None,
     most_elsewhere: float = 0.02,
     least_contrast: float = 10,
-    target: int | None = None,
 ) -> Evidence:
-    """The class and cut-off of the strongest evidence. A score of -inf is never above a cut-off.
+    """The strongest evidence from a cut-off just below an `eligible` graph, whose class is the target.
 
     The other classes' share above it must be at most `most_elsewhere`, and `least_contrast` times smaller.
+    A score of -inf is never above a cut-off.
     """
-    found = scores > -torch.inf
-    ranked, order = scores[found].sort(descending=True, stable=True)
-    if not len(ranked):
+    order = scores.argsort(descending=True, stable=True)[: int((scores > -torch.inf).sum())]
+    if not len(order):
         return _NONE
-    labels = y[found][order]
-    by_class = labels.argsort(stable=True)
-    inside = torch.empty_like(labels)
-    inside[by_class] = torch.arange(len(labels)) - torch.searchsorted(labels[by_class], labels[by_class]) + 1
-    total = torch.searchsorted(-ranked, -ranked, right=True)
+    ranked, labels = scores[order], y[order]
+    inside, total = _as_high_in_class(ranked, labels, 0), torch.searchsorted(-ranked, -ranked, right=True)
     size = torch.bincount(y)[labels].double()
     rest, outside = len(y) - size, total - inside
     strength = _fit(inside, size) + _fit(outside, rest) - _fit(total, torch.tensor(len(y)))
-    allowed = outside <= rest * (inside / size / least_contrast).clamp(max=most_elsewhere)
-    allowed &= rest > 0 if target is None else labels == target
-    best = int((strength := strength.where(allowed, 0)).argmax())
+    allowed = (rest > 0) & (outside <= rest * (inside / size / least_contrast).clamp(max=most_elsewhere))
+    strength = strength.where(allowed if eligible is None else allowed & eligible[order], 0)
+    best = int(strength.argmax())
     if strength[best] == 0:
         return _NONE
     lowest = float(ranked[best])
@@ -52,6 +50,25 @@ def scan(
     return Evidence(
         float(strength[best]), int(labels[best]), max((lowest + below) / 2, lowest - _WIDEST_MARGIN)
     )
+
+
+def stands_apart(scores: Tensor, y: Tensor) -> Tensor:
+    """Whether more graphs of a graph's class score as high as it does than just below it.
+
+    Poisoned graphs form a hump of their own. A class that is merely unusual has a tail, which thins out.
+    """
+    found = scores > -torch.inf
+    above, with_band = (_as_high_in_class(scores[found], y[found], margin) for margin in (0, _BAND))
+    return found.masked_scatter(found, with_band - above <= above)
+
+
+def _as_high_in_class(scores: Tensor, y: Tensor, margin: float) -> Tensor:
+    """For each graph, how many of its class score at least as high, less the margin."""
+    levels = scores.unique()
+    starts = y * len(levels)
+    ordered = (starts + torch.searchsorted(levels, scores)).sort().values
+    lowest = starts + torch.searchsorted(levels, scores - margin)
+    return torch.searchsorted(ordered, starts + len(levels)) - torch.searchsorted(ordered, lowest)
 
 
 def _fit(hits: Tensor, count: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Generator, Tensor
 
 from gbd.archive import State
 from gbd.data import GraphSet
-from gbd.attacks.graph.chunks import chunks
+from gbd.data.chunks import chunks
 from gbd.data.tensors import gather_ranges
 from gbd.defenses.audit.graph_decoys import plant
 from gbd.defenses.audit.graph_edges import describe
@@ -83,7 +83,7 @@ def best_placements(
 def _rows(
     graphs: GraphSet, weights: Tensor, placements: Tensor, pattern: Tensor, habits: State
 ) -> Iterator[Tensor]:
-    """[placements, pairs, columns]: each pair of a placement's nodes, with the pattern's edges and without."""
+    """[placements, pairs, columns]: each pair of a placement's nodes, before and after its edges go."""
     one, other = torch.triu_indices(len(pattern), len(pattern), 1)
     owners = graphs.batch[placements[:, 0]]
     for part in chunks(graphs.node_offsets.diff()[owners], _CHUNK_NODES):

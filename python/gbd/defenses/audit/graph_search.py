@@ -9,7 +9,7 @@ from gbd.archive import State
 from gbd.data import GraphSet
 from gbd.defenses.audit.graph_decoys import fit_edge_network, plant, weigh_edges
 from gbd.defenses.audit.graph_edges import distinct, fit_habits, kinds_of
-from gbd.defenses.audit.graph_evidence import scan
+from gbd.defenses.audit.graph_evidence import scan, stands_apart
 from gbd.defenses.audit.graph_patterns import catalogue, colours, match, nominees
 from gbd.defenses.audit.graph_placements import PLAINLY_PLANTED, best_placements, fit_placement_network
 
@@ -17,7 +17,6 @@ STRONG_EVIDENCE = 20.0
 """A log-likelihood ratio. By chance, one comparison in some billions reaches it."""
 _MOST_TRIGGERS = 4
 _WORTH_A_SECOND_LOOK = 8.0
-_SCREENING = {"most_elsewhere": 0.05, "least_contrast": 4.0}
 _AS_GOOD = 0.8
 _BLATANT_EDGES = 20
 _CHECK_DECOYS = 256
@@ -58,8 +57,11 @@ class Search:
     def _finalists(self) -> list[Tensor]:
         """By edges alone: the pattern that explains the most of the suspects, then the most telling one."""
         means, y = self._means.where(self.found_by < 0, -torch.inf), self._graphs.y
-        screened = [scan(each, y, **_SCREENING) for each in means]
-        telling = max(range(len(screened)), key=lambda at: screened[at].strength)
+        screened = [scan(each, y, most_elsewhere=0.05, least_contrast=4) for each in means]
+        matched = means.isfinite().any(1).nonzero().flatten().tolist()
+        if not matched:
+            return []
+        telling = max(matched, key=lambda at: screened[at].strength)
         strength, target, cutoff = screened[telling]
         if self.triggers and strength < STRONG_EVIDENCE:
             return []
@@ -81,16 +83,15 @@ class Search:
         # A trigger far larger than the pattern resembles none of its decoys.
         plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
         blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
-        counted = self._unrelated(scores, nodes) & (
-            blatant | (scores >= self._weakest_decoy(pattern, network))
-        )
-        strength, target, _ = scan(scores.where(counted & (self.found_by < 0), -torch.inf), graphs.y)
+        witnesses = scores.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
+        planted_looking = blatant | (scores >= self._weakest_decoy(pattern, network))
+        strength, target, _ = scan(witnesses, graphs.y, planted_looking & stands_apart(witnesses, graphs.y))
         return Trial(strength, target, pattern, network, scores)
 
     def _accept(self, trial: Trial) -> None:
         trigger, y = trial._asdict(), self._graphs.y
         scores = trigger.pop("scores").where(self.found_by < 0, -torch.inf)
-        trigger["cutoff"] = scan(scores, y, target=trial.target).cutoff
+        trigger["cutoff"] = scan(scores, y, y == trial.target).cutoff
         above, in_target = scores > trigger["cutoff"], y == trial.target
         counts = {"inside": above & in_target, "outside": above & ~in_target, "size": in_target}
         self.found_by[above & in_target] = len(self.triggers)
