@@ -12,13 +12,16 @@ import pytest
 
 from tests.data.helpers import TU, amazon, arxiv, npy, plain_npz, planetoid, zipped
 
-# Each file is loaded in one process that may grow by only 1 GB.
+# All files are loaded in one process that may grow by only 1.2 GB, which with a CPU build of torch is 2 GB.
 CAPPED = """
 import json, resource, sys
 import gbd.data
+def size():
+    return int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+start = size()
+resource.setrlimit(resource.RLIMIT_AS, (start + 1_200_000_000,) * 2)
 gbd.load(sys.argv[1])
-size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-resource.setrlimit(resource.RLIMIT_AS, (size + 2**30,) * 2)
+assert size() - start < 500_000_000, "a tiny file took most of the addresses"
 for path in sys.argv[2:]:
     try:
         print(json.dumps(repr(gbd.load(path))))

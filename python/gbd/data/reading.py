@@ -9,6 +9,7 @@ from gbd.data.assemble import Repeats
 from gbd.data.formats import csv, extras, npz, planetoid, public, tu
 from gbd.data.formats.folder import Folder, refuse_web_page
 from gbd.data.graphs import Graphs
+from gbd.data.text.buffer import modest_address_space
 from gbd.errors import DataError
 
 Reader = Callable[[Folder, Repeats], Graphs]
@@ -17,6 +18,7 @@ _MAX_DEPTH = 4
 _EXPECTED = "TU or Planetoid files, nodes.csv with edges.csv, a zip of those, or an .npz file"
 
 
+@modest_address_space()
 def read(path: Path, repeats: Repeats) -> Graphs:
     """Every error names the file, or else `path`."""
     try:

@@ -9,6 +9,7 @@ from gbd import archive
 from gbd.data.formats import csv, csv_writer, extras, npz, tu
 from gbd.data.formats.folder import Folder
 from gbd.data.graphs import Graphs
+from gbd.data.text.buffer import modest_address_space
 from gbd.errors import DataError, SettingError
 
 FORMATS = ("tu", "npz", "csv")
@@ -88,6 +89,7 @@ def _save_text(data: Graphs, path: Path, format: str) -> None:
             _swap(folder, path, Path(scratch) / "old")
 
 
+@modest_address_space()
 def _write_folder(data: Graphs, folder: Path, format: str) -> None:
     (folder / extras.FILE).touch()  # by which the reader knows that formulas are escaped
     try:

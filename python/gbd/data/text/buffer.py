@@ -1,10 +1,14 @@
-"""The bytes of a text file."""
+"""The bytes of a text file, and the memory to parse them in."""
 
 import codecs
 import mmap
+import resource
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from gbd.errors import DataError
 
@@ -19,6 +23,18 @@ def read_text(path: Path) -> Text:
         if path.stat().st_size < _LARGE_BYTES:
             return stream.read()
         return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+@contextmanager
+def modest_address_space() -> Iterator[None]:
+    """Arrow's allocator reserves 1 GB of addresses on first use. Under `ulimit -v`, use the system's."""
+    before = pa.default_memory_pool()
+    if resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY:
+        pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(before)
 
 
 def is_ascii(raw: Text) -> bool:
