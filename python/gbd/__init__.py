@@ -46,6 +46,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("graph-backdoor")
     if name in _HOMES:
         return getattr(import_module(f"gbd.{_HOMES[name]}"), name)
     if name in __all__ or name in ("data", "evaluation", "training"):
