@@ -18,6 +18,7 @@ from gbd.errors import DataError, SettingError
 from gbd.kernels._arguments import seed_number
 from gbd.memo import remember
 from gbd.method import Method
+from gbd.subclasses import class_path, subclasses_by_path
 
 
 @dataclass(frozen=True)
@@ -124,7 +125,7 @@ class Backdoor:
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file, without pickle, that `gbd.attacks.load` reads."""
         state = {
-            "attack": _class_path(type(self.attack)),
+            "attack": class_path(type(self.attack)),
             "settings": self.attack.settings(),
             "seed": self.seed,
             "data": self.data.to_state(),
@@ -141,7 +142,7 @@ class Backdoor:
 def load(path: str | PathLike[str]) -> Backdoor:
     """Read a saved backdoor. A file never causes an import, so import your own attack's class first."""
     state = load_state(path, "backdoor")
-    classes = {_class_path(cls): cls for cls in _descendants(Attack)}
+    classes = subclasses_by_path(Attack)
     try:
         if state["attack"] not in classes:
             raise DataError(f"{path} was made by {state['attack']}; import that class before loading it")
@@ -165,11 +166,3 @@ def _distinct_ids(ids: Any, data: Graphs) -> Tensor:
     if len(ids.unique()) != len(ids):
         raise DataError("ids must not repeat")
     return ids.to(data.device)
-
-
-def _class_path(cls: type) -> str:
-    return f"{cls.__module__}:{cls.__qualname__}"
-
-
-def _descendants(cls: type[Attack]) -> list[type[Attack]]:
-    return [each for child in cls.__subclasses__() for each in (child, *_descendants(child))]
