@@ -48,4 +48,4 @@ def _run(words: list[str]) -> int:
         print(note, file=sys.stderr)
     if answer.failures:
         print(describe_failures(answer.failures, arguments.traceback), file=sys.stderr)
-    return _FAILED if answer.failures else 0
+    return _FAILED if answer.failures else answer.status

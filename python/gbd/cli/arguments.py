@@ -162,6 +162,15 @@ def _info(parser: _Parser) -> None:
         parser.option(key, text, metavar="X")
 
 
+def _audit(parser: _Parser) -> None:
+    _info(parser)
+    parser.option("clean", "Write a cleaned copy here, and its changes to OUT.removed.csv.", metavar="OUT")
+    parser.option("format", "Its format. Default: npz for .npz, else csv.", choices=["npz", "csv", "tu"])
+    parser.option("out", "A folder for an HTML page, all scores, the suspects and the guard.", metavar="DIR")
+    parser.option("seed", "The seed of the audit's random draws. Default: 0.", type=int, default=0)
+    parser.epilog = "The exit status is 1 if the data is suspicious, 0 for no evidence, and 2 for an error."
+
+
 def _report(parser: _Parser) -> None:
     parser.add_argument("folder", metavar="DIR", help="The folder that a sweep wrote.")
     parser.option("out", "Where the files go. Default: DIR/report.", metavar="DIR")
@@ -184,6 +193,7 @@ def _demo(parser: _Parser) -> None:
 _COMMANDS: dict[str, tuple[str, Callable[[_Parser], None]]] = {
     "demo": ("Run a graph study and a node study on synthetic data, offline.", _demo),
     "info": ("Describe a data set.", _info),
+    "audit": ("Say whether a data set is poisoned, and which parts.", _audit),
     "run": ("Run an attack, and a defense if you name one.", _run),
     "sweep": ("Run the study in a TOML file, or what is left of it.", _sweep),
     "reproduce": ("Run a paper's study, and report it beside the published figures.", _reproduce),

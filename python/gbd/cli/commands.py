@@ -22,6 +22,7 @@ class Answer:
     notes: Sequence[str] = ()
     """For standard error."""
     failures: Sequence[dict[str, str]] = ()
+    status: int = 0
 
 
 def demo(arguments: Namespace) -> Answer:
@@ -32,11 +33,23 @@ def demo(arguments: Namespace) -> Answer:
     return replace(answer, text=lambda: f"{answer.text()}\n\n{NOTICE}")
 
 
-def info(arguments: Namespace) -> Answer:
-    from gbd.data import describe, load
+def load_data(arguments: Namespace) -> Any:
+    from gbd.data import load
 
     loading = {key: value for key in options.LOADING if (value := getattr(arguments, key))}
-    facts = describe(load(arguments.data, **loading))
+    return load(arguments.data, **loading)
+
+
+def audit(arguments: Namespace) -> Answer:
+    from gbd.cli import audit
+
+    return audit.audit(arguments)
+
+
+def info(arguments: Namespace) -> Answer:
+    from gbd.data import describe
+
+    facts = describe(load_data(arguments))
 
     def text() -> str:
         from gbd.report.text import as_facts

@@ -7,6 +7,7 @@ from gbd.defenses.audit.defense import Audit, TaskAudit
 from gbd.defenses.audit.findings import Findings
 from gbd.defenses.view import Data
 from gbd.errors import DataError
+from gbd.kernels._arguments import seed_number
 
 
 def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
@@ -21,7 +22,7 @@ def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
         )
     if len(data.y[data.y >= 0].unique()) < 2:
         raise DataError(f"data needs labels of at least two classes to be audited, and {data.name} has not")
-    guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed)
+    guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed_number(seed))
     detector = cast(TaskAudit, guard.defense)
     suspects = sorted(detector.suspects(guard), key=lambda suspect: (-suspect.score, suspect.index))
     return Findings(

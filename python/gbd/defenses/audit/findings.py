@@ -9,7 +9,7 @@ from gbd.data import Graphs
 from gbd.defenses.guard import Guard
 
 Verdict = Literal["suspicious", "no_evidence"]
-CAVEAT = "This does not show that the data is safe: the audit misses some kinds of backdoor."
+CAVEAT = "An audit never shows that data is safe, cleaned or not: it misses some kinds of backdoor."
 
 
 @dataclass(frozen=True)

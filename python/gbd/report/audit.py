@@ -1,0 +1,71 @@
+"""An audit's findings as text, as CSV, and as a folder of files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from gbd.archive import PathLike, atomic_write
+from gbd.defenses.audit.findings import CAVEAT, Findings, Suspect, id_of
+from gbd.report.grids import Grid
+from gbd.report.sheets import as_csv
+from gbd.report.text import as_plain
+
+_PRINTED_SUSPECTS = 10
+_SUSPECT_COLUMNS = ("id", "role", "score", "action", "nodes", "reason")
+
+
+def headline(findings: Findings) -> str:
+    name = findings.guard.data.name
+    if findings.target is None:
+        return f"{name}: no evidence of a backdoor"
+    return f"{name}: suspicious, with class {findings.target_name} as the likely target"
+
+
+def suspects_grid(findings: Findings, most: int) -> Grid:
+    shown = findings.suspects[:most]
+    lines = [[each.id, each.role, f"{each.score:.1f}", " ".join(each.nodes), each.reason] for each in shown]
+    header = ["id", "role", "score", "trigger nodes", "reason"]
+    caption = f"Suspects: {len(findings.suspects)}" + (
+        f". The first {most}:" if len(findings.suspects) > most else ""
+    )
+    notes = ["The data has no ids of its own, so these are places, counted from 0."]
+    return Grid(caption, header, lines, len(header), notes if findings.guard.data.ids is None else [])
+
+
+def as_text(findings: Findings) -> str:
+    rest = as_plain(suspects_grid(findings, _PRINTED_SUSPECTS)) if findings.suspects else CAVEAT
+    lines = [headline(findings), findings.summary, "", *rest.split("\n")]
+    # Ids and class names are the data's text, which must not steer the terminal.
+    return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+
+
+def write_suspects(findings: Findings, path: Path) -> None:
+    lines = [_line(suspect) for suspect in findings.suspects]
+    _write(path, as_csv(lines) if lines else ",".join(_SUSPECT_COLUMNS) + "\n")
+
+
+def write_files(findings: Findings, folder: PathLike) -> Path:
+    """Write the page, every score, the suspects and the guard. Returns the page's path."""
+    from gbd.report.audit_page import as_html  # matplotlib is slow to import
+
+    folder, data = Path(folder), findings.guard.data
+    flagged = {suspect.index for suspect in findings.suspects}
+    scores: Sequence[dict[str, Any]] = [
+        {"id": id_of(data, index), "score": round(score, 4), "flagged": index in flagged}
+        for index, score in enumerate(findings.scores.tolist())
+    ]
+    _write(folder / "audit-scores.csv", as_csv(scores))
+    write_suspects(findings, folder / "audit-suspects.csv")
+    findings.guard.save(folder / "audit-guard.gbd")
+    _write(folder / "audit.html", as_html(findings))
+    return folder / "audit.html"
+
+
+def _line(suspect: Suspect) -> dict[str, Any]:
+    values = {**vars(suspect), "score": round(suspect.score, 4), "nodes": " ".join(suspect.nodes)}
+    return {name: values[name] for name in _SUSPECT_COLUMNS}
+
+
+def _write(path: Path, text: str) -> None:
+    with atomic_write(path) as scratch:
+        scratch.write_text(text, "utf-8")

@@ -1,0 +1,102 @@
+"""An audit as one HTML page that needs no other file, no network and no script."""
+
+import base64
+from functools import partial
+from importlib.resources import files
+
+import jinja2
+import networkx as nx
+import numpy as np
+import torch
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from gbd.defenses.audit.findings import CAVEAT, Findings, Sketch
+from gbd.report.audit import headline, suspects_grid
+from gbd.report.figures import Plot, colour, legend, panels
+
+_LISTED_SUSPECTS = 500
+_BINS = 40
+_LONGEST_LABEL = 16
+_PLAIN, _SUSPECT = "#999999", colour(1)
+
+
+def as_html(findings: Findings) -> str:
+    plots = [
+        Plot(
+            "scores",
+            "The scores, on a logarithmic count axis. Higher is more suspect.",
+            partial(_draw_scores, findings),
+        )
+    ]
+    if findings.sketch:
+        plots.insert(0, Plot("trigger", findings.sketch.caption, partial(_draw_sketch, findings.sketch)))
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string(files(__package__).joinpath("audit.html.jinja").read_text("utf-8"))
+    return template.render(
+        title=headline(findings),
+        findings=findings,
+        caveat=CAVEAT,
+        suspects=suspects_grid(findings, _LISTED_SUSPECTS),
+        images=[(plot.caption, base64.b64encode(plot.render("svg")["svg"]).decode()) for plot in plots],
+    )
+
+
+def _draw_sketch(sketch: Sketch) -> Figure:
+    figure, (panel,) = panels(1, 1, width=5.0, height=3.6)
+    positions, planted = _layout(sketch), set(sketch.trigger_edges)
+    for edges, shade, width in ((set(sketch.edges) - planted, _PLAIN, 1), (planted, _SUSPECT, 2)):
+        segments = [(positions[one], positions[other]) for one, other in sorted(edges)]
+        panel.add_collection(LineCollection(segments, colors=shade, linewidths=width))
+    shades = dict.fromkeys(sketch.trigger_nodes, _SUSPECT) | (
+        {} if sketch.host is None else {sketch.host: "black"}
+    )
+    for node, (x, y) in positions.items():
+        panel.scatter(x, y, s=50 if node in shades else 16, color=shades.get(node, _PLAIN), zorder=3)
+        if node in shades:
+            panel.annotate(
+                sketch.labels[node][:_LONGEST_LABEL], (x, y), xytext=(5, 5), textcoords="offset points"
+            )
+    panel.margins(0.08)
+    panel.set_axis_off()
+    handles = {"suspected trigger": Line2D([], [], color=_SUSPECT, marker="o")}
+    if sketch.host is not None:
+        handles["host"] = Line2D([], [], color="black", marker="o", ls="")
+    legend(figure, handles)
+    return figure
+
+
+def _layout(sketch: Sketch) -> dict[int, np.ndarray]:
+    """A trigger's edges count as long, so that it does not crumple the graph that it sits in."""
+    graph = nx.empty_graph(len(sketch.labels))
+    graph.add_edges_from(sketch.edges, weight=1)
+    graph.add_edges_from(sketch.trigger_edges, weight=2 if sketch.host is not None else 8)
+    return nx.kamada_kawai_layout(graph)
+
+
+def _draw_scores(findings: Findings) -> Figure:
+    scores, y = findings.scores.cpu(), findings.guard.data.y.cpu()
+    flagged = torch.zeros_like(y, dtype=torch.bool)
+    flagged[[suspect.index for suspect in findings.suspects]] = True
+    groups = {f"all {findings.guard.data.task}s": torch.ones_like(flagged)}
+    if findings.target is not None:
+        groups = {
+            f"class {findings.target_name}"[: 3 * _LONGEST_LABEL]: y == findings.target,
+            "all others": y != findings.target,
+        }
+    figure, axes = panels(len(groups), 1, width=5.0, height=3.6 / len(groups))
+    bins = np.histogram_bin_edges(scores.numpy(), _BINS)
+    for panel, (name, members) in zip(axes, groups.items(), strict=True):
+        parts = [scores[members & mask].numpy() for mask in (~flagged, flagged)]
+        panel.hist(parts, bins, stacked=True, color=[_PLAIN, _SUSPECT])
+        panel.set(title=name, ylabel="count", yscale="log", ylim=(0.6, 1.5 * len(scores)))
+    axes[-1].set_xlabel("score")
+    legend(
+        figure,
+        {
+            name: Line2D([], [], color=shade, lw=6)
+            for name, shade in (("not flagged", _PLAIN), ("flagged", _SUSPECT))
+        },
+    )
+    return figure
