@@ -68,9 +68,8 @@ class Pattern(SubgraphAttack):
 def _listed_edges(shape: str) -> list[tuple[int, int]]:
     pairs = [re.fullmatch(r"([0-9]+)-([0-9]+)", word) for word in shape.split()]
     if not pairs or not all(pairs):
-        raise ValueError(
-            f"shape must be a name or edges such as '0-1 1-2', not {shape!r}{suggestion(shape, _FEWEST_NODES)}"
-        )
+        hint = suggestion(shape, _FEWEST_NODES)
+        raise ValueError(f"shape must be a name or edges such as '0-1 1-2', not {shape!r}{hint}")
     edges = [(int(pair[1]), int(pair[2])) for pair in pairs if pair]
     if any(one == other for one, other in edges):
         raise ValueError("shape cannot join a node to itself")
