@@ -11,11 +11,14 @@ from gbd.defenses import Defense
 from gbd.errors import SettingError
 from gbd.method import Method
 from gbd.provenance import code_fingerprint, user_modules
+from gbd.tuning import Count
 
 
 class Example(Method):
     name = "example"
     rate: float = Field(0.1, gt=0, le=1)
+    patience: int | None = None
+    budget: Count = None
     select: Literal["random", "confidence"] = "random"
 
 
@@ -24,6 +27,8 @@ class Example(Method):
     [
         ({"rate": 1.5}, "example: rate should be less than or equal to 1, not 1.5"),
         ({"rate": True}, "rate should be a number"),
+        ({"patience": True}, "patience should be a number"),
+        ({"budget": True}, "budget should be a number"),
         ({"rate": float("nan")}, "rate should be a finite number"),
         ({"rat": 1}, "no setting 'rat'; did you mean 'rate'"),
         ({"select": "Confidnce"}, "did you mean 'confidence'"),

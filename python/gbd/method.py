@@ -1,6 +1,7 @@
 """The base of attacks and defenses: a frozen set of checked settings."""
 
-from typing import Any, ClassVar, Literal, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
@@ -37,7 +38,7 @@ class Method(BaseModel):
     @field_validator("*", mode="before")
     @classmethod
     def _refuse_true_as_number(cls, value: Any, info: ValidationInfo) -> Any:
-        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation in (int, float):
+        if isinstance(value, bool) and _is_number(cls.model_fields[str(info.field_name)].annotation):
             raise ValueError("should be a number")
         return value
 
@@ -74,3 +75,12 @@ class Method(BaseModel):
             choices = map(str, get_args(annotation))
             return f"{cls.label()}: {field} cannot be {value!r}{suggestion(str(value), choices)}"
         return f"{cls.label()}: {field} {reason}, not {value!r}"
+
+
+def _is_number(annotation: Any) -> bool:
+    """Whether a field takes nothing but numbers and None."""
+    if get_origin(annotation) is Annotated:
+        return _is_number(get_args(annotation)[0])
+    if get_origin(annotation) in (Union, UnionType):
+        return all(map(_is_number, get_args(annotation)))
+    return annotation in (int, float, NoneType)

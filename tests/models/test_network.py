@@ -196,3 +196,17 @@ def test_a_compressed_batch_refuses_other_features(name):
     network = build(name, data)
     with pytest.raises(gbd.SettingError, match="compress=False"):
         network(network.plan(data).batch(), x=data.x)
+
+
+def test_inputs_that_do_not_suit_the_network_are_named(name):
+    data = synthetic.citations(50, features=8)
+    network = build(name, data)
+    for other in (build("gin" if name == "gcn" else "gcn", data), build(name, data, layers=3)):
+        with pytest.raises(gbd.SettingError, match="batch was planned for a network with"):
+            network(other.plan(data).batch([1, 2]))
+    batch = build(name, data, hidden=5).plan(data).batch([1, 2])
+    assert network(batch).shape == (2, data.num_classes)
+    with pytest.raises(gbd.DataError, match=r"x must have shape \[rows, 8\]"):
+        network(batch, x=torch.ones(3, 5))
+    with pytest.raises(TypeError, match="edge_weight must be a dense float32"):
+        network(batch, edge_weight=torch.ones(data.edge_index.shape[1]).double())

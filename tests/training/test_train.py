@@ -158,6 +158,68 @@ def test_a_users_module_trains(task, kind):
     assert not again.predict(data).equal(before)
 
 
+@pytest.mark.parametrize("layer", [pyg.GCNConv, pyg.SGConv])
+def test_a_layer_that_caches_its_graph_still_sees_a_new_one(citations, layer):
+    data, split = citations
+    other = gbd.kernels.prune(data, nodes=torch.arange(len(data)) % 2 == 0)
+    logits = []
+    for cached in (False, True):
+        torch.manual_seed(0)
+        module = layer(data.num_features, data.num_classes, cached=cached)
+        module(data.x, data.edge_index)
+        logits.append(gbd.train(module, data, split, epochs=2).predict(other))
+        assert module.cached == cached
+    assert logits[0].equal(logits[1])
+
+
+class InPlace(ByTensors):
+    def forward(self, x, edge_index, edge_attr):
+        edge_attr.zero_()
+        return super().forward(x.mul_(0.5), edge_index.copy_(edge_index.flip(0)))
+
+
+class InPlaceByData(InPlace):
+    def forward(self, data):
+        return super().forward(data.x, data.edge_index, data.edge_attr)
+
+
+@pytest.mark.parametrize("kind", [InPlace, InPlaceByData])
+def test_a_module_that_works_in_place_leaves_the_data_alone(citations, kind):
+    data, split = citations
+    data = data.replace(edge_attr=torch.ones(data.edge_index.shape[1]))
+    before = [part.clone() for part in (data.x, data.edge_index, data.edge_attr)]
+    gbd.train(kind, data, split, epochs=1).predict(data)
+    assert_close([data.x, data.edge_index, data.edge_attr], before, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("model", ["gcn", ByTensors])
+def test_unlabelled_data_is_predicted(citations, model):
+    data, split = citations
+    fit = gbd.train(model, data, split, epochs=1)
+    assert fit.predict(gbd.NodeGraph.from_edges(data.edge_index, x=data.x)).equal(fit.predict(data))
+    with pytest.raises(TypeError, match="from_pyg"):
+        fit.predict(data.to_pyg())
+
+
+def test_augment_gives_the_labels_too(molecules):
+    data, split = molecules
+    flipped, split = data.replace(y=1 - data.y), gbd.Split(split.train)
+    assert same_weights(
+        gbd.train("gcn", data, split, epochs=1, augment=lambda given, epoch: flipped),
+        gbd.train("gcn", flipped, split, epochs=1),
+    )
+    with pytest.raises(TypeError, match="augment must return a GraphSet"):
+        gbd.train("gcn", data, split, augment=lambda given, epoch: None)
+
+
+def test_a_model_for_other_classes_is_refused(citations):
+    data, split = citations
+    more = data.replace(class_names=tuple("abcd"))
+    for model in (build("gcn", data), ByTensors(data.num_features, 3)):
+        with pytest.raises(gbd.SettingError, match="3 logits, but the data has 4 classes"):
+            gbd.train(model, more, split, epochs=1)
+
+
 def test_exported_and_stock_pyg_models_train(task):
     data, split = task
     assert len(gbd.train(build("gcn", data).to_pyg(), data, split, epochs=2).history) == 2

@@ -97,8 +97,7 @@ class Network(nn.Module):
         `x` stands in for the features of the data's last `len(x)` nodes, and `projected` for their product
         with `layers[0].weight`. `edge_weight` goes with the data's `edge_index`. All three take gradients.
         """
-        if not isinstance(batch, Batch):
-            raise TypeError("a Network takes network.plan(data).batch(ids); for PyG's inputs, use to_pyg()")
+        self._check_inputs(batch, x, edge_weight, projected)
         if layer is not None and not (self.design.task == "node" and 1 <= layer <= self.depth):
             raise SettingError(f"layer must be from 1 to {self.depth}, in a network for nodes")
         drops = self.training and self.design.dropout > 0
@@ -109,6 +108,28 @@ class Network(nn.Module):
         varied = batch.varied(x, projected, edge_weight)
         result = chain.differentiable(self.steps(clock, depth=layer), varied, parameters)
         return result if layer is None else result.index_select(0, batch.places(layer))
+
+    def _check_inputs(
+        self, batch: Batch, x: Tensor | None, edge_weight: Tensor | None, projected: Tensor | None
+    ) -> None:
+        if not isinstance(batch, Batch):
+            raise TypeError("a Network takes network.plan(data).batch(ids); for PyG's inputs, use to_pyg()")
+        for field in ("name", "task", "features", "layers", "self_loops"):
+            ours, theirs = getattr(self.design, field), getattr(batch.plan.layer.design, field)
+            if ours != theirs:
+                raise SettingError(f"batch was planned for a network with {field} {theirs!r}, not {ours!r}")
+        inputs, outputs = self.layers[0].weight.shape
+        for name, value, row in (
+            ("x", x, (inputs,)),
+            ("projected", projected, (outputs,)),
+            ("edge_weight", edge_weight, ()),
+        ):
+            if value is None:
+                continue
+            if not isinstance(value, Tensor) or value.dtype != torch.float32 or value.is_sparse:
+                raise TypeError(f"{name} must be a dense float32 tensor")
+            if row and value.shape[1:] != row:
+                raise DataError(f"{name} must have shape [rows, {row[0]}], not {list(value.shape)}")
 
     def to_pyg(self) -> nn.Module:
         """The same model, of PyG's and torch's layers alone: `module(x, edge_index, batch=None)`."""

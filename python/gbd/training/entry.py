@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from typing import Any
+from typing import Any, SupportsIndex
 
 import torch
 from torch import nn
@@ -13,11 +13,12 @@ from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
-from gbd.models import build
+from gbd.models import Network, build
 from gbd.models.architecture import ModelSettings
 from gbd.provenance import code_fingerprint
 from gbd.training import loop
-from gbd.training.fit import Fit
+from gbd.training.fit import Fit, check_data
+from gbd.training.modules import check_classes, forget_graph
 from gbd.training.settings import resolve_settings
 
 
@@ -46,12 +47,11 @@ def train(
         **settings: epochs, patience, batch_size, lr, weight_decay, keep, monitor; for a named model also
             hidden, layers, heads, dropout, self_loops, head. Those left out follow the task's protocol.
     """
-    if not isinstance(data, GraphSet | NodeGraph):
-        raise TypeError(
-            f"data must be a GraphSet or a NodeGraph (see their from_pyg), not {type(data).__name__}"
-        )
+    check_data(data)
     if not isinstance(split, Split):
         raise TypeError(f"split must be a Split, not {type(split).__name__}")
+    if not isinstance(seed, SupportsIndex):
+        raise TypeError(f"seed must be a whole number, not {seed!r}")
     if not 0 <= (seed := operator.index(seed)) < 2**64:
         raise SettingError(f"seed must be from 0 to 2**64 - 1, not {seed}")
     resolved = resolve_settings(model, data, **settings)
@@ -94,4 +94,7 @@ def _new_module(model: Any, data: GraphSet | NodeGraph, seed: int, settings: dic
     )
     if not isinstance(module, nn.Module):
         raise TypeError(f"model must build a torch module, not {type(module).__name__}")
+    if isinstance(module, Network):
+        check_classes(module.design.classes, data.num_classes)
+    forget_graph(module)
     return module.to(data.device)

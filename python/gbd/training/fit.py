@@ -15,6 +15,13 @@ from gbd.training.batches import inference_batches, plan_for
 from gbd.training.modules import run_module
 
 
+def check_data(data: Any) -> None:
+    if not isinstance(data, GraphSet | NodeGraph):
+        raise TypeError(
+            f"data must be a GraphSet or a NodeGraph (see their from_pyg), not {type(data).__name__}"
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     model: nn.Module
@@ -31,6 +38,7 @@ class Fit:
     @torch.no_grad()
     def predict(self, data: GraphSet | NodeGraph, ids: Any = None, *, layer: int | None = None) -> Tensor:
         """Logits for those graphs or nodes, or for all; or, for nodes, the activations of a `layer`."""
+        check_data(data)
         device, model = data.device, self.model.eval()
         data = data.to(home) if (home := next(model.parameters()).device) != device else data
         ids = as_ids(torch.arange(len(data)) if ids is None else ids, len(data), "ids").to(home)

@@ -46,8 +46,8 @@ class Epochs:
             else:
                 self.stepper.step(batch, y, loss=partial(_call_loss, self.loss, ids, epoch))
 
-    def use(self, plan: Any) -> None:
-        self.plan, self._whole = plan, None
+    def use(self, plan: Any, y: Tensor) -> None:
+        self.plan, self.y, self._whole = plan, y, None
 
     def shuffled(self) -> Tensor:
         return self.ids[torch.randperm(len(self.ids), generator=self.shuffler)]
@@ -86,7 +86,7 @@ def run(
     stepper: Any = (
         Stepper(model, rate, decay, seed)
         if isinstance(model, Network)
-        else ModuleStepper(model, rate, decay, data.device)
+        else ModuleStepper(model, rate, decay, data)
     )
     watched = split.val[:0] if track is None else track
     plan = plan_for(model, data, torch.cat([split.train, split.val, watched]))
@@ -104,7 +104,12 @@ def run(
     best_score, best_epoch, best_weights = math.inf, 0, None
     for epoch in range(settings["epochs"]):
         if augment is not None:
-            epochs.use(plan_for(model, augment(data, epoch), split.train))
+            augmented = augment(data, epoch)
+            if not isinstance(augmented, type(data)):
+                raise TypeError(
+                    f"augment must return a {type(data).__name__}, not {type(augmented).__name__}"
+                )
+            epochs.use(plan_for(model, augmented, split.train), augmented.y)
         stepper.totals.zero_()
         epochs.run(epoch)
         record = {"epoch": epoch, "train_loss": stepper.totals.tolist()[0] / len(split.train)}

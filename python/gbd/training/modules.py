@@ -8,12 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from gbd.data import GraphSet, NodeGraph
+from gbd.data import Adjacency, GraphSet, NodeGraph
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
 
-Inputs = tuple[tuple[Any, ...], dict[str, Any], Tensor | slice, tuple[int, int]]
-"""The module's arguments, the rows of its output that are asked for, and the shape it must have."""
+Inputs = tuple[tuple[Any, ...], dict[str, Any], Tensor | slice, int]
+"""The module's arguments, the rows of its output that are asked for, and how many it must give."""
+
+_PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
 
 
 class ModulePlan:
@@ -46,15 +48,31 @@ class ModulePlan:
         return as_ids(ids, len(self.data), "ids").to(self.data.device)
 
     def cut(self, rows: Tensor) -> Inputs:
-        part = self.data.select(rows) if isinstance(self.data, GraphSet) else self.data
+        part = self.data.select(rows) if isinstance(self.data, GraphSet) else _copy_of(self.data)
         wanted = slice(None) if isinstance(part, GraphSet) else rows
-        x, shape = part.x.to_dense().to(self.dtype), (len(part), part.num_classes)
+        x = part.x.to_dense().to(self.dtype)
         if self.takes_data:
             whole = part.to_pyg_batch() if isinstance(part, GraphSet) else part.to_pyg()
             whole.x, whole.y = x, None
-            return (whole,), {}, wanted, shape
+            return (whole,), {}, wanted, len(part)
         named = {name: getattr(part, field, None) for name, field in self.fields.items()}
-        return (x, part.edge_index), named, wanted, shape
+        return (x, part.edge_index), named, wanted, len(part)
+
+
+def _copy_of(graph: NodeGraph) -> NodeGraph:
+    """A module may work in place, so it never gets the caller's own tensors."""
+    return graph.trusted_replace(
+        x=graph.x.clone(),
+        edge_attr=None if graph.edge_attr is None else graph.edge_attr.clone(),
+        adjacency=Adjacency.trusted(graph.adjacency.offsets, graph.adjacency.neighbors),  # its own edge_index
+    )
+
+
+def forget_graph(module: nn.Module) -> None:
+    """PyG's `cached=True` layers answer for the first graph that they saw, and would never see a trigger."""
+    for layer in module.modules():
+        if stored := [name for name in vars(layer) if name in _PYG_CACHES]:
+            vars(layer).update(dict.fromkeys(stored), cached=False)
 
 
 def _named_parameters(module: nn.Module) -> list[inspect.Parameter]:
@@ -70,28 +88,34 @@ def _named_parameters(module: nn.Module) -> list[inspect.Parameter]:
 
 
 def run_module(module: nn.Module, inputs: Inputs) -> Tensor:
-    arguments, named, wanted, shape = inputs
+    arguments, named, wanted, rows = inputs
     logits = module(*arguments, **named)
-    if not isinstance(logits, Tensor) or logits.shape != shape:
+    if not isinstance(logits, Tensor) or logits.dim() != 2 or len(logits) != rows:
         found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise SettingError(
-            f"the model must return a row of logits for each graph or node, {list(shape)}, not {found}"
+            f"the model must return a row of logits for each graph or node, [{rows}, classes], not {found}"
         )
     return logits[wanted].float().contiguous()
+
+
+def check_classes(logits: int, classes: int) -> None:
+    if logits != classes:
+        raise SettingError(f"the model gives {logits} logits, but the data has {classes} classes")
 
 
 class ModuleStepper:
     """`Stepper` for any module, on torch's autograd and Adam."""
 
-    def __init__(self, module: nn.Module, lr: float, weight_decay: float, device: torch.device) -> None:
-        self.module = module
+    def __init__(self, module: nn.Module, lr: float, weight_decay: float, data: GraphSet | NodeGraph) -> None:
+        self.module, self.classes = module, data.num_classes
         self.optimiser = torch.optim.Adam(module.parameters(), lr, weight_decay=weight_decay, fused=True)
-        self.totals = torch.zeros(2, dtype=torch.float64, device=device)
+        self.totals = torch.zeros(2, dtype=torch.float64, device=data.device)
 
     def step(self, batch: Inputs, y: Tensor, loss: Callable[[Tensor], Tensor] | None = None) -> None:
         self.optimiser.zero_grad()
         with torch.enable_grad():
             logits = run_module(self.module if self.module.training else self.module.train(), batch)
+            check_classes(logits.shape[1], self.classes)
             value = cross_entropy(logits, y) if loss is None else loss(logits)
         value.backward()
         self.optimiser.step()
