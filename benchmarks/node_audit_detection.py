@@ -1,0 +1,110 @@
+"""What the audit finds in the clean graphs, and in each attack of the `node-audit` preset.
+
+python -m benchmarks.node_audit_detection STUDY_FOLDER OUT.csv
+
+It trains no victim. Attacks are shared with the study in that folder.
+Rows that OUT.csv has are not redone.
+"""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+import gbd
+from gbd import memo, registry
+from gbd.evaluation.node_protocols import halves
+from gbd.experiments import Folder
+from gbd.experiments.presets.node_audit import ATTACKS, BUDGETS, TARGET_OF_SEED
+from gbd.kernels import top_cutoff
+
+CLEAN = "none"
+BY_LABEL = {each if isinstance(each, str) else each["label"]: each for each in ATTACKS}
+Row = dict[str, Any]
+
+
+def share(marks: torch.Tensor) -> float:
+    return float(marks.float().mean())
+
+
+def clean_rows(dataset: str) -> Iterator[Row]:
+    raw = gbd.load(dataset)
+    scaled, split = gbd.evaluation.prepare(raw)
+    for features, data in {"raw": raw, "normalised": scaled}.items():
+        for labels, part in {"split": split, "all": None}.items():
+            found = gbd.audit(data, part)
+            yield {
+                "features": features,
+                "labels": labels,
+                "verdict": found.verdict,
+                "false_positives": share(found.guard.flags),
+                "filtered_clean": share(found.guard.inspect(data)[0].scores > 1),
+            }
+
+
+def attack_rows(backdoor: gbd.attacks.Backdoor) -> Iterator[Row]:
+    """Recall counts the trigger nodes that have an edge or, where the attack adds none, the hosts."""
+    data, truth, clean = backdoor.data, backdoor.truth, backdoor.clean_data
+    sought = truth.trigger_nodes[data.adjacency.degree[truth.trigger_nodes] > 0]
+    sought = sought if len(sought) else truth.poisoned
+    carriers = halves(clean, backdoor.clean_split)[1]
+    triggered = backdoor.trigger(clean, carriers)
+    if len(triggered) > len(clean):
+        ends = triggered.edge_index
+        carriers = ends[1, (ends[0] < len(clean)) & (ends[1] >= len(clean))]
+
+    for labels, split in {"split": backdoor.split, "all": None}.items():
+        found = gbd.audit(data, split)
+        innocent = torch.ones(len(data), dtype=torch.bool)
+        innocent[torch.cat([truth.poisoned, truth.trigger_nodes, *([split.test] if split else [])])] = False
+        filtered = found.guard.inspect(triggered)[0].scores > 1
+        yield {
+            "features": "normalised",
+            "labels": labels,
+            "verdict": found.verdict,
+            "right_target": found.target == truth.target,
+            "recall_at_1pct_fp": share(found.scores[sought] > top_cutoff(found.scores[innocent], 0.01)),
+            "recall": share(found.guard.flags[sought]),
+            "host_recall": share(found.guard.flags[truth.poisoned]),
+            "false_positives": share(found.guard.flags[innocent]),
+            "filtered_triggered": share(filtered[carriers]),
+            "filtered_clean": share(filtered[halves(clean, backdoor.clean_split)[0]]),
+        }
+
+
+def fitted(folder: Folder, dataset: str, label: str, seed: int) -> gbd.attacks.Backdoor:
+    choice = BY_LABEL[label]
+    settings = {"name": choice} if isinstance(choice, str) else dict(choice)
+    settings.pop("label", None)
+    attack = registry.find("attack", settings.pop("name"))
+    attack = attack(**settings, budget=BUDGETS[dataset], target=TARGET_OF_SEED[seed])
+    with memo.using(AnyGroup(folder)):
+        return attack.fit(*gbd.evaluation.prepare(gbd.load(dataset)), seed)
+
+
+class AnyGroup:
+    """Finds a shared result wherever the study keeps it."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+
+    def fetch(self, name: str, compute: Any) -> Any:
+        kept = next(self._folder.path.glob(f"shared/*/{name}.gbd"), None)
+        return self._folder.store(kept.parent.name if kept else "detection").fetch(name, compute)
+
+
+def measure(folder: Folder, out: Path, dataset: str, label: str, seed: int) -> None:
+    rows = pd.read_csv(out).to_dict("records") if out.exists() else []
+    key = {"dataset": dataset, "attack": label, "seed": seed}
+    if not any(key.items() <= row.items() for row in rows):
+        new = clean_rows(dataset) if label == CLEAN else attack_rows(fitted(folder, dataset, label, seed))
+        pd.DataFrame([*rows, *(key | row for row in new)]).round(5).to_csv(out, index=False)
+
+
+if __name__ == "__main__":
+    for dataset in BUDGETS:
+        for label, seed in [(CLEAN, 0), *((label, seed) for seed in TARGET_OF_SEED for label in BY_LABEL)]:
+            measure(Folder(sys.argv[1]), Path(sys.argv[2]), dataset, label, seed)
