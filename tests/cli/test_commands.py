@@ -1,5 +1,7 @@
 import io
 import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import gbd
-from gbd.cli import main
+from gbd.cli import commands, main
 from tests.experiments.studies import write_study
 
 RUN = "run --dataset tiny.npz --attack ld --select random --epochs 2 --workers 1"
@@ -79,7 +81,7 @@ def test_run_gives_a_record_for_each_seed_and_leaves_nothing_behind(study, gbd_s
         assert [record[f"attack.{key}"] for key in ("target", "rate", "replace")] == [0, 0.05, False]
         assert all(0 <= record[key] <= 1 for key in ("asr", "asr_clean_model", "untriggered_rate"))
         assert record["cad"] == record["clean_model_accuracy"] - record["clean_accuracy"]
-    assert err == ""
+    assert all(line.endswith(" left") for line in err.splitlines())
     assert [file.name for file in Path().iterdir()] == ["tiny.npz"]
 
 
@@ -90,6 +92,20 @@ def test_a_terminal_gets_progress_with_the_time_left(study, monkeypatch):
     assert main(f"{RUN} --seeds 0-1".split()) == 0
     assert "2/2" in terminal.getvalue()
     assert "left" in terminal.getvalue()
+
+
+def test_a_reader_that_leaves_early_changes_no_status(monkeypatch):
+    monkeypatch.setattr(commands, "audit", lambda _: commands.Answer({}, lambda: "suspicious", status=1))
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert main(["audit", "data"]) == 1
+
+
+def test_a_log_file_gets_progress_too(study, gbd_says, monkeypatch):
+    monkeypatch.setattr("gbd.experiments.progress._SECONDS_BETWEEN_LINES", 0)
+    assert re.fullmatch(r"1/2 runs, 0:\d\d:\d\d left\n", gbd_says(f"{RUN} --seeds 0-1").err)
 
 
 def test_a_users_class_takes_its_own_options_and_its_failure_sets_the_status(study, own, gbd_says):

@@ -6,6 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from gbd.cli.arguments import parse
 from gbd.experiments.cause import describe_failures, one_line
@@ -22,15 +23,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("gbd: interrupted; with --out, the same command finishes the rest", file=sys.stderr)
         return _INTERRUPTED
-    except BrokenPipeError:  # the reader has seen enough, as `head` does
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception as error:
         if "--traceback" in words:
             import traceback
 
             traceback.print_exc()
-        print(f"gbd: error: {one_line(error)}", file=sys.stderr)
+        _say(f"gbd: error: {one_line(error)}", sys.stderr)
         return _FAILED
 
 
@@ -43,9 +41,17 @@ def _run(words: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if output := json.dumps(answer.value, indent=2) if arguments.json else answer.text():
-        print(output, flush=True)
+        _say(output, sys.stdout)
     for note in answer.notes:
-        print(note, file=sys.stderr)
+        _say(note, sys.stderr)
     if answer.failures:
-        print(describe_failures(answer.failures, arguments.traceback), file=sys.stderr)
+        _say(describe_failures(answer.failures, arguments.traceback), sys.stderr)
     return _FAILED if answer.failures else answer.status
+
+
+def _say(text: str, stream: TextIO) -> None:
+    """A reader that has seen enough, as `head` does, changes no exit status."""
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
