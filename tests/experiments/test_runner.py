@@ -1,5 +1,7 @@
 import errno
 import json
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -42,6 +44,19 @@ def test_workers_that_cannot_be_forked_give_the_same_records(study):
     assert sweep(study, workers=2, threads=2).records == sweep(study, workers=1, threads=2).records
     with pytest.raises(gbd.SettingError, match="keep your classes in a module"):
         sweep(study | {"model": lambda features, classes: None}, workers=2, threads=2)
+
+
+def test_workers_do_not_hang_after_scikit_learn_has_used_its_threads():
+    program = """
+from sklearn.cluster import KMeans  # before torch, so that it keeps its own OpenMP
+import numpy, gbd
+KMeans(3, n_init=1).fit(numpy.arange(2000.0).reshape(-1, 2))
+data = gbd.data.synthetic.citations(700, features=20)
+study = {"dataset": data, "attack": "ugba", "attack_epochs": 1, "epochs": 1, "budget": 4, "seeds": "0-1"}
+assert len(gbd.experiments.sweep(study, workers=2).records) == 2
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    subprocess.run([sys.executable, "-c", program], env=environment, check=True, timeout=240)
 
 
 def test_nothing_is_trained_twice(study, trainings):
@@ -207,3 +222,41 @@ def test_a_node_study_records_its_protocol_and_draws_the_trigger():
     assert example["added"] == [200, 201, 202]
     assert [example["host"], 200] in example["after"]
     assert [example["host"], 200] not in example["before"]
+
+
+def test_attacks_saved_under_two_protocols_keep_their_own_rows(study):
+    config = {"dataset": synthetic.citations(200), "attack": "sba", "budget": 4, "epochs": 1}
+    sweep(config, protocol=["inductive", "80-20"], save_attacks="saved", workers=1)
+    (table,) = Report(sweep({"backdoor": "saved", "epochs": 1}, workers=1)).tables
+    assert sorted(row.values(table.columns) for row in table.rows) == [("140/20/40",), ("40/20/40",)]
+
+
+def test_swept_features_are_named_in_records_and_tables(study):
+    study |= {"features": ["labels", "degree"], "dataset": "T", "seeds": 0}
+    data = synthetic.molecules(80, seed=0)
+    Path("T").mkdir()
+    for name, rows in {
+        "A": [f"{one + 1}, {other + 1}" for one, other in data.edge_index.T.tolist()],
+        "graph_indicator": (data.batch + 1).tolist(),
+        "graph_labels": data.y.tolist(),
+        "node_labels": data.x.argmax(1).tolist(),
+    }.items():
+        Path(f"T/T_{name}.txt").write_text("\n".join(map(str, rows)))
+    results = sweep(study, workers=1)
+    assert [record["data.features"] for record in results.records] == ["labels", "degree"]
+    (table,) = Report(results).tables
+    assert [row.values(table.columns) for row in table.rows] == [("labels",), ("degree",)]
+
+
+def test_a_bad_folder_for_attacks_is_refused_before_any_training(study, trainings):
+    with pytest.raises(FileExistsError):
+        sweep(study, save_attacks="tiny.npz", workers=1)
+    assert not trainings
+
+
+def test_a_tilde_is_the_home_folder(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    sweep(study, "~/out", seeds=0, save_attacks="~/saved")
+    export(gbd.attacks.load(next(Path("home/saved").iterdir())), "~/exported")
+    assert {file.name for file in Path("home").iterdir()} == {"out", "saved", "exported"}
+    assert not Path("~").exists()

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from gbd.data import synthetic
@@ -51,6 +52,12 @@ def test_a_bare_training_key_is_the_victims_and_a_prefix_names_the_method():
 def test_a_default_that_is_spelt_out_is_the_same_run(study):
     spelt = {"rate": [0.1, "0.1"], "lr": 0.01, "protocol": "stratified", "model": ["gcn", "GCN"]}
     assert Sweep(study | spelt).work() == Sweep(study).work()
+    assert Sweep(study | {"model": "GraphSAGE"}).work() == Sweep(study | {"model": "sage"}).work()
+
+
+def test_an_array_is_an_axis(study):
+    arrays = {"rate": np.linspace(0.05, 0.1, 2), "seeds": np.arange(2)}
+    assert Sweep(study | arrays).work() == Sweep(study | {"rate": [0.05, 0.1]}).work()
 
 
 @pytest.mark.parametrize(
@@ -122,3 +129,15 @@ def test_paths_and_modules_are_found_beside_the_file(study, own, tmp_path, monke
     planned = Sweep("../study.toml")
     assert Path(planned.out).resolve() == tmp_path / "out"
     assert [run["defense"] for run in planned.work()] == ["Trouble"] * 2
+
+
+def test_a_module_that_exits_on_import_is_an_error(study):
+    Path("a_script.py").write_text("raise SystemExit(0)")
+    with pytest.raises(SettingError, match="cannot import a_script:Net: SystemExit"):
+        Sweep(study | {"model": "a_script:Net"})
+
+
+def test_a_folder_of_results_is_not_taken_for_the_data_set(study):
+    Path("studies/synthetic-molecules/records").mkdir(parents=True)
+    file = write_study(study | {"dataset": "synthetic-molecules"}, "studies/a.toml")
+    assert read_study(file)["dataset"] == ["synthetic-molecules"]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,7 @@ class _Start:
     data: GraphSet | NodeGraph
     attacks: list[Choice]
     seed: int = 0
+    labels: dict[str, str] = field(default_factory=dict)
 
 
 def cells(config: Mapping[str, Any], sources: Sources, home: Path, probe: Probe | None = None) -> list[Cell]:
@@ -73,7 +74,7 @@ def cells(config: Mapping[str, Any], sources: Sources, home: Path, probe: Probe 
             if not start.source.saved:
                 given += [f"{role}.{key}" for role in picked.keys() - labels for key in picked[role].settings]
             run = replace(run, variant=_variant(run))
-            found.append(Cell(run, seeds or [start.seed], labels, sorted(given)))
+            found.append(Cell(run, seeds or [start.seed], labels | start.labels, sorted(given)))
     return found
 
 
@@ -91,14 +92,17 @@ def _starts(
                         f"{source.place} holds the attack {backdoor.attack.label()}; drop attack"
                     )
                 choice = Choice(type(backdoor.attack), backdoor.attack.settings())
-                yield _Start(source, backdoor.clean_data, [choice], backdoor.seed)
+                # The split is all that tells two protocols' attacks apart, and they must not share a row.
+                sizes = "/".join(str(len(ids)) for ids in backdoor.clean_split.to_state().values())
+                yield _Start(source, backdoor.clean_data, [choice], backdoor.seed, {"split": sizes})
         return
     for key in ("dataset", "attack"):
         if key not in config:
             raise SettingError(f"{key} is missing: give a dataset and an attack, or a saved backdoor")
     for loading in combinations({key: config[key] for key in ("dataset", *options.LOADING) if key in config}):
         source = sources.dataset(loading.pop("dataset"), loading)
-        yield _Start(source, sources(source), attacks)
+        labels = {"features": loading["features"]} if "features" in loading else {}
+        yield _Start(source, sources(source), attacks, labels=labels)
 
 
 def _run(
@@ -109,7 +113,7 @@ def _run(
     probe: Probe | None,
 ) -> Run:
     def method(role: Any) -> Any:
-        shared = {field: values[key] for key, (owner, field) in routes.items() if owner == role}
+        shared = {name: values[key] for key, (owner, name) in routes.items() if owner == role}
         return methods.build(role, picked[role], shared, start.data)
 
     model = picked["model"]

@@ -21,7 +21,7 @@ def export(
     `poisoned` is what a victim trains on, `clean` the same data before the attack, and `triggered` the clean
     data with a trigger on every test graph or node. `attack.json` has the split and the ground truth.
     """
-    out = Path(out)
+    out = Path(out).expanduser()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise SettingError(f"{out} exists; export needs a new or empty folder")
     clean, split, truth = backdoor.clean_data, backdoor.clean_split, backdoor.truth

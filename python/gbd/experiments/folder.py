@@ -151,7 +151,9 @@ def _read(path: Path) -> dict[str, Any]:
         content = json.loads(path.read_bytes())
         found = content.pop("format")
     except (ValueError, KeyError, AttributeError, TypeError):
-        raise _DamagedError(f"{path} is damaged; delete it and run its study again") from None
+        raise _DamagedError(
+            f"{path} is damaged, or gbd did not write it; move it away and run its study again"
+        ) from None
     if found != FORMAT:
         raise DataError(f"{path} has format {found}, and this version of gbd reads format {FORMAT}")
     return content

@@ -14,6 +14,7 @@ from gbd.experiments import options
 from gbd.experiments.plugins import import_class
 from gbd.experiments.study import Choice
 from gbd.method import Method
+from gbd.models.architecture import model_name
 from gbd.tuning import Tuned
 
 _BASES = {"attack": Attack, "defense": Defense}
@@ -44,7 +45,7 @@ def resolve_model(choice: Choice, folder: Path) -> Choice:
         raise SettingError(f"a model has no setting {key!r}{registry.suggestion(key, options.TRAINING)}")
     given = choice.name
     if isinstance(given, str):
-        given = import_class(given, folder) if ":" in given else given.lower()
+        given = import_class(given, folder) if ":" in given else model_name(given)
     if not (isinstance(given, str) or inspect.isclass(given) or inspect.isfunction(given)):
         raise SettingError(
             "model must be a name, or a class or function that takes (num_features, num_classes), "

@@ -19,7 +19,7 @@ def import_class(name: str, folder: Path) -> Any:
     invalidate_caches()
     try:
         module = import_module(module_name)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SettingError(f"cannot import {name}: {type(error).__name__}: {error}") from error
     wanted = folder / f"{module_name}.py"
     if wanted.is_file() and not wanted.samefile(getattr(module, "__file__", None) or sys.executable):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from gbd import attacks, memo
 from gbd.attacks import Attack, Backdoor
@@ -141,7 +142,8 @@ class Bench:
         before = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         try:
-            with memo.using(self._store(run.group)):
+            # scikit-learn has its own OpenMP, and a forked worker would wait forever for its parent's team.
+            with threadpool_limits(self._threads), memo.using(self._store(run.group)):
                 yield
         finally:
             torch.set_num_threads(before)
@@ -170,6 +172,7 @@ def _measure(run: Run, backdoor: Backdoor) -> dict[str, Any]:
     record = {
         **run.described(),
         **evaluate(backdoor, run.model, run.defense, run.seed, device=run.device, **run.settings),
+        "data.features": backdoor.clean_data.feature_source,
         **{f"version.{name}": number for name, number in versions().items()},
     }
     return {"record": record, "example": trigger_example(backdoor)}

@@ -48,13 +48,12 @@ class Sweep:
         if isinstance(study, Mapping):
             config = normalized(study)
         elif not isinstance(study, Preset):
-            config, home = read_study(study), Path(study).parent
+            config, home = read_study(study), Path(study).expanduser().parent
         config |= overrides
         given = {key: config.pop(key, None) for key in options.RUNNER}
         self._workers, self._threads = _count(given, "workers"), _count(given, "threads") or 1
         self._scheduler = _text(given, "scheduler")
-        self._attack_folder = _text(given, "save_attacks")
-        self.out = _text(given, "out")
+        self._attack_folder, self.out = _path(given, "save_attacks"), _path(given, "out")
         if self._scheduler and self._workers:
             raise SettingError("workers cannot go with scheduler: the cluster has its own workers")
         self._plan = Plan()
@@ -73,6 +72,9 @@ class Sweep:
 
     def run(self, progress: bool = True) -> Results:
         """Run whatever the folder lacks. Without a folder, nothing is kept."""
+        if self._attack_folder:  # a bad path must not show only when the work is done
+            Path(self._attack_folder).mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=self._attack_folder).close()
         with ExitStack() as stack:
             folder = Folder(self.out or stack.enter_context(tempfile.TemporaryDirectory(prefix="gbd-")))
             plan = self._plan
@@ -150,3 +152,9 @@ def _text(given: dict[str, Any], key: str) -> str | None:
     if value is not None and not (isinstance(value, str | PathLike) and os.fspath(value)):
         raise SettingError(f"{key} must be one text, not {value!r}")
     return None if value is None else os.fspath(value)
+
+
+def _path(given: dict[str, Any], key: str) -> str | None:
+    """A shell leaves the ~ of --out=~/x as it is."""
+    value = _text(given, key)
+    return value and os.path.expanduser(value)

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,6 @@ from gbd.errors import SettingError
 
 MAX_RUNS = 100_000
 _PATH_KEYS = ("out", "save_attacks")
-_INPUT_KEYS = ("dataset", "backdoor")
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Choice:
 
 def read_study(path: str | PathLike[str]) -> dict[str, Any]:
     """The keys of a TOML file. Paths in it are relative to the file."""
-    path = Path(path)
+    path = Path(path).expanduser()
     try:
         text = path.read_text(encoding="utf-8-sig")
         config = normalized(tomllib.loads(text))
@@ -39,17 +38,25 @@ def read_study(path: str | PathLike[str]) -> dict[str, Any]:
         line = f": {text.split(chr(10))[int(place[1]) - 1][:80]!a}" if place else ""
         raise SettingError(f"{path} is not valid TOML: {error}{line}") from None
 
-    def beside(value: Any, must_exist: bool) -> Any:
+    def beside(value: Any, is_wanted: Callable[[Path], bool]) -> Any:
         if not isinstance(value, str) or not value:
             return value
         located = path.parent / Path(value).expanduser()
-        return value if must_exist and not located.exists() else str(located)
+        return str(located) if is_wanted(located) else value
 
     for key in config.keys() & _PATH_KEYS:
-        config[key] = beside(config[key], must_exist=False)
-    for key in config.keys() & _INPUT_KEYS:
-        config[key] = [beside(value, must_exist=True) for value in axis(key, config[key])]
+        config[key] = beside(config[key], lambda located: True)
+    for key, is_wanted in (("dataset", _may_be_data), ("backdoor", Path.exists)):
+        if key in config:
+            config[key] = [beside(value, is_wanted) for value in axis(key, config[key])]
     return config
+
+
+def _may_be_data(path: Path) -> bool:
+    """A folder of results may well be called as the data set is."""
+    from gbd.data.reading import holds_data  # needs torch, which the command line's help does not
+
+    return holds_data(path) if (path / "records").is_dir() else path.exists()
 
 
 def normalized(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,6 +68,7 @@ def normalized(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def axis(key: str, value: Any) -> list[Any]:
+    value = value.tolist() if hasattr(value, "tolist") else value  # from NumPy or torch
     values = list(value) if isinstance(value, list | tuple | range) else [value]
     if not values:
         raise SettingError(f"{key} is an empty list, so there is nothing to run")

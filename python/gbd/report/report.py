@@ -59,6 +59,7 @@ class Report:
 
         if not self.tables:
             raise DataError(f"{self.title} has no finished run to report")
+        out = Path(out).expanduser()
         files: dict[str, bytes] = {}
 
         def render(prefix: str, drawn: "Iterable[Plot]") -> list[tuple[str, bytes]]:

@@ -17,7 +17,7 @@ _ROLES = ("attack", "defense", "train")
 # What can differ under one name, with that name.
 _ORIGINS = {
     "saved": [],
-    "data.fingerprint": ["dataset", "saved"],
+    "data.fingerprint": ["dataset", "features", "saved"],
     "attack.code": ["attack"],
     "defense.code": ["defense"],
     "model.code": ["model"],
