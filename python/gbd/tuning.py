@@ -13,7 +13,10 @@ _STAND_INS = {"synthetic-flickr": "flickr", "synthetic-arxiv": "ogbn-arxiv"}
 # A tuned field holds None only until `for_data` fills it in, which is before any code reads it.
 TUNED: Any = None
 if TYPE_CHECKING:
-    Count, Amount, Number, Switch = int, float, float, bool
+    Count = int
+    Amount = float
+    Number = float
+    Switch = bool
 else:
     Count = Annotated[int, Field(ge=1)] | None
     Amount = Annotated[float, Field(ge=0)] | None

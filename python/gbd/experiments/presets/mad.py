@@ -30,11 +30,12 @@ def _preset(name: str, title: str, studies: Sequence[Config], **more: Any) -> Pr
 
 def _comparison(name: str, setups: Sequence[_Setup]) -> Preset:
     rivals = ["none", "prune", "prune-ld", "od", "rigbd", "dmgnn"]
-    attacks = ["sba", *_ATTACKS]
-    studies = [{**setup, "attack": attacks, "defense": [*rivals, *_mad(share)]} for setup, share in setups]
+    studies = [{**setup, "attack": _ATTACKS, "defense": [*rivals, *_mad(share)]} for setup, share in setups]
     # The published figures for OD against DPGBA are without a filter at inference.
     unfiltered = {"name": "od", "stage": "train", "label": "od, no inference filter"}
     studies += [{**setup, "attack": "dpgba", "defense": unfiltered} for setup, _ in setups]
+    studies += [{**setup, "attack": "sba"} for setup, _ in setups]
+    studies += [{**setup, "attack": _ATTACKS, "all_at_once": True} for setup, _ in setups]
     return _preset(
         name,
         f"Table 2: attacks against defenses on {' and '.join(setup['dataset'] for setup, _ in setups)}",
