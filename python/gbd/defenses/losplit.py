@@ -41,16 +41,16 @@ class LoSplit(Defense):
         labels, network = data.y[supervised], build("gcn", data, view.seed)
         stepper, batch = Stepper(network, self.lr, 5e-4, view.seed), network.plan(data).batch(supervised)
         scores = torch.full((len(data),), -torch.inf, device=data.device)
-        widest, state = -1.0, {}
+        widest = -1.0
         for _ in range(self.epochs - 1):
             stepper.step(batch, labels, loss=lambda logits: reverse_losses(logits, labels).mean())
             losses = reverse_losses(stepper.logits(batch), labels)
             target = _most_varied(losses, labels)
             threshold, gap = two_clusters(losses[labels == target].cpu())
             if gap > widest:
-                widest, earliness = gap, torch.where(labels == target, -losses, -2 * _REVERSE_SCALE)
-                state = {"scores": scores.index_copy(0, supervised, earliness), "threshold": threshold}
-        return {"scores": state["scores"], "flags": state["scores"] >= -state["threshold"]}
+                scores[supervised] = torch.where(labels == target, -losses, -2 * _REVERSE_SCALE)
+                widest, flags = gap, scores >= -threshold
+        return {"scores": scores, "flags": flags}
 
     def review(self, state: State, view: View) -> list[Signal]:
         return [Signal("label that is learned early", state["scores"], state["flags"], cut=False)]

@@ -122,7 +122,7 @@ class NodeAudit(TaskAudit):
         )
 
 
-def _usual_values(state: State, data: NodeGraph, everywhere: bool) -> tuple[Tensor, Tensor]:
+def _usual_values(state: State, data: Data, everywhere: bool) -> tuple[Tensor, Tensor]:
     centre, columns = (state["filter"][name].to(data.device) for name in ("centre", "columns"))
     columns = torch.arange(len(centre), device=data.device) if everywhere else columns
     return columns, centre[columns]
