@@ -44,3 +44,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         interrupted()
     assert [(entry.name, entry.read_text()) for entry in tmp_path.iterdir()] == [("file", "old")]
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    archive.save_state("~/file", {"a": 1}, "fit")
+    assert (tmp_path / "file").is_file()
+    assert archive.load_state("~/file", "fit") == {"a": 1}

@@ -38,7 +38,7 @@ _TENSOR = "$tensor"
 @contextmanager
 def atomic_write(path: PathLike) -> Iterator[Path]:
     """Yield a scratch path for a file or folder, which is renamed to `path` if the block succeeds."""
-    path = Path(path)
+    path = Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
     try:
@@ -169,7 +169,7 @@ def save_state(path: PathLike, state: State, kind: str) -> None:
 
 def load_state(path: PathLike, kind: str) -> State:
     """Read what `save_state` wrote with the same `kind`."""
-    if not Path(path).is_file():
+    if not (path := Path(path).expanduser()).is_file():
         raise DataError(f"{path}: no such file")
     return unpack_state(read_arrays(path), kind, path)
 

@@ -148,3 +148,20 @@ def test_a_signal_of_the_wrong_length_is_named():
 
     with pytest.raises(DataError, match="'short' needs a score and a bool flag for each node"):
         Short().fit(*numbered(citations(60)))
+
+
+def test_the_hooks_that_a_study_asks_beforehand_see_no_test_labels():
+    labels_seen = []
+
+    class Curious(Defense):
+        def for_data(self, data):
+            labels_seen.append(int((data.y >= 0).sum()))
+            return self
+
+        def check(self, data, split):
+            labels_seen.append(int((data.y >= 0).sum()) - len(split.train) - len(split.val) + len(split.test))
+
+    study = {"dataset": molecules(100), "attack": "random", "defense": Curious, "epochs": 1}
+    assert len(gbd.experiments.sweep(study, workers=1).records) == 1
+    assert len(labels_seen) >= 3
+    assert not any(labels_seen)

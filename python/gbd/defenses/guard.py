@@ -27,7 +27,7 @@ class Guard:
     defense: "Defense"
     state: State
     signals: list[Signal]
-    data: Data
+    data: Any
     seed: int
 
     @classmethod
@@ -37,7 +37,7 @@ class Guard:
         if not isinstance(split, Split):
             raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
         split.check(data)
-        defense = defense.for_data(data)
+        defense = defense.for_data(without_labels(data))
         view, origins = restrict(data, split, seed)
         state = defense.learn(view)
         signals = []

@@ -9,6 +9,7 @@ from typing import Any, get_args
 from gbd import registry
 from gbd.attacks import Attack
 from gbd.defenses import Defense
+from gbd.defenses.view import without_labels
 from gbd.errors import SettingError
 from gbd.experiments import options
 from gbd.experiments.plugins import import_class
@@ -94,7 +95,11 @@ def build(role: registry.Kind, choice: Choice, shared: Mapping[str, Any], data: 
             f"the {role} {method.label()} is for {method.task} classification, and {data.name} for "
             f"{data.task} classification; choose from {', '.join(suited)}"
         )
-    return method.for_data(data) if isinstance(method, Tuned) else method
+    return (
+        method.for_data(without_labels(data) if role == "defense" else data)
+        if isinstance(method, Tuned)
+        else method
+    )
 
 
 def _explain_unknown(key: str, fields: Mapping[str, Iterable[str]]) -> str:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from gbd.defenses.view import restrict
 from gbd.errors import SettingError
 from gbd.evaluation import prepare
 from gbd.experiments.cells import Cell, cells
@@ -47,12 +48,18 @@ class Plan:
             return prepare(self.sources(source), seed, protocol)
 
         for run in runs:
-            if not run.source.saved:
-                for method in filter(None, [run.attack, run.defense]):
-                    try:
-                        method.check(*prepared(run.source, run.seed, run.protocol))
-                    except SettingError as error:
-                        raise SettingError(f"{method.label()} on {run.source.name}: {error}") from None
+            if run.source.saved:
+                continue
+            given = prepared(run.source, run.seed, run.protocol)
+            shown: list[tuple[Any, tuple[Any, Any]]] = [(run.attack, given)]
+            if run.defense and run.defense.overrides("check"):
+                view, _ = restrict(*given, run.seed)
+                shown.append((run.defense, (view.data, view.split)))
+            for method, (data, split) in shown:
+                try:
+                    method.check(data, split)
+                except SettingError as error:
+                    raise SettingError(f"{method.label()} on {run.source.name}: {error}") from None
 
     def _enter(self, found: list[Cell]) -> dict[str, dict[str, Any]]:
         for cell in found:
