@@ -33,4 +33,4 @@ def top_cutoff(scores: np.ndarray, fraction: float, largest: bool = True) -> flo
     if len(scores) == 0:
         return math.inf
     quota = math.floor(Fraction(fraction).limit_denominator(10**9) * len(scores))
-    return float(np.append(np.sort(scores)[::-1], -math.inf)[quota])
+    return float(np.sort(scores)[::-1][quota]) if quota < len(scores) else -math.inf
