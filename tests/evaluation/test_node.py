@@ -135,10 +135,12 @@ def test_a_study_shares_the_control_and_gets_the_same_records():
             return self[name] if name in self else self.setdefault(name, compute())
 
     runs = [(backdoor(name), "gcn", defense) for name in ("sba", "gta") for defense in (None, Prune())]
+    data, split = prepared()  # a benchmark's name changes which test nodes are attacked
+    runs.append((attack("sba").fit(data.replace(name="Cora"), split, 1), "gcn", None))
     with memo.using(kept := Kept()):
         shared = [gbd.evaluate(*run, epochs=20) for run in runs]
     assert shared == [gbd.evaluate(*run, epochs=20) for run in runs]
-    assert sum(name.startswith("control") for name in kept) == 2
+    assert sum(name.startswith("control") for name in kept) == 3
 
 
 def test_a_collapsed_victim_is_marked():
@@ -182,8 +184,19 @@ def test_protocols_leave_measurements_and_unlabelled_nodes_alone():
         gbd.evaluation.prepare(data.replace(y=data.y.where(torch.arange(200) < 5, -1)))
 
 
-def test_sparse_and_dense_words_are_scaled_alike():
+def test_unlabelled_test_nodes_are_not_counted():
+    data, split = prepared()
+    data = data.replace(y=data.y.index_fill(0, split.test[::2], -1))
+    assert torch.cat(halves(data, split)).sort().values.equal(split.test[1::2])
+    with pytest.raises(DataError, match="2 labelled nodes"):
+        halves(data, Split(split.train, test=split.test[::2]))
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_sparse_and_dense_words_are_scaled_alike(constant):
     data = citations(50)
+    if constant:
+        data = data.replace(x=torch.ones(50, 4))
     sparse = gbd.evaluation.prepare(data.replace(x=data.x.to_sparse()))[0]
     torch.testing.assert_close(sparse.x.to_dense(), gbd.evaluation.prepare(data)[0].x)
 

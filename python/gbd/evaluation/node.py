@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gbd import memo
-from gbd.archive import State
+from gbd.archive import State, digest
 from gbd.attacks import Backdoor, Truth
 from gbd.attacks.node.base import training_graph, with_fixed_features
 from gbd.data import Adjacency, NodeGraph
@@ -52,6 +52,7 @@ def evaluate_nodes(
 
     if memo.is_active() and isinstance(model, str):  # one control serves every defense of a study
         sources = [part.fingerprint for part in (backdoor.data, backdoor.clean_data, clean_split)]
+        sources.append(digest({"measured": measured, "attacked": attacked}))
         key = {**backdoor.attack.key(), "from": sources, "run": [model, seed, all_at_once, repr(settings)]}
         of_control = memo.remember("control", key, control)
     else:

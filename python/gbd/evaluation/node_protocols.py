@@ -30,10 +30,11 @@ def prepare_nodes(data: NodeGraph, seed: int, protocol: str) -> tuple[NodeGraph,
 
 
 def halves(data: NodeGraph, split: Split) -> tuple[Tensor, Tensor]:
-    """The test nodes that measure accuracy, and those that are attacked."""
+    """The labelled test nodes that measure accuracy, and those that are attacked."""
     test = split.test.to(data.device).sort().values
+    test = test[data.y[test] >= 0]
     if len(test) < 2:
-        raise DataError(f"evaluation needs at least 2 nodes in split.test, which has {len(test)}")
+        raise DataError(f"evaluation needs 2 labelled nodes in split.test, which has {len(test)}")
     # The papers halve by id. Other data may be sorted by class, which would put a class in one half only.
     if benchmark(data.name) is None:
         test = test[_shuffled(len(test))]
@@ -55,5 +56,5 @@ def _scaled(data: NodeGraph) -> NodeGraph:
         return data
     if x.is_sparse:
         return data.replace(x=(x * x.sum(1).to_dense().clamp(min=1).reciprocal()[:, None]).coalesce())
-    x = x - x.min()
+    x = x - x.min().clamp(max=0)
     return data.replace(x=x.div_(x.sum(1, keepdim=True).clamp(min=1)))
