@@ -1,11 +1,13 @@
+import base64
 import csv
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 import gbd
-from gbd.attacks import LongDistance
+from gbd.attacks import LongDistance, Mimic
 from gbd.cli import main
 from gbd.data import synthetic
 from gbd.evaluation import prepare
@@ -34,6 +36,18 @@ def test_poisoned_data_gives_status_1_a_cleaned_copy_and_a_page_where_names_stay
     assert sum(row["flagged"] == "True" for row in rows("out/audit-scores.csv")) == len(planted)
     page = Path("out/audit.html").read_text("utf-8")
     assert (page.count("<img"), "<script" in page, "<b>" in page) == (2, False, False)
+    assert gbd.defenses.load("out/audit-guard.gbd").filter(backdoor.data).num_edges < backdoor.data.num_edges
+
+
+def test_node_data_gets_a_page_with_plain_axis_labels_and_a_guard_that_loads(capsys):
+    data, split = prepare(synthetic.citations(1200, 200, 5, 3600, 0.06))
+    backdoor = Mimic(target=3, budget=20, variety=0.5).fit(data, split)
+    gbd.save(backdoor.data, "data.npz")
+    assert main(["audit", "data.npz", "--out", "out", "--clean", "clean.npz"]) == 1
+    assert "class 3 as the likely target" in capsys.readouterr().out
+    assert {row["role"] for row in rows("out/audit-suspects.csv")} == {"trigger", "host"}
+    images = re.findall(r'base64,([^"]+)', Path("out/audit.html").read_text("utf-8"))
+    assert [b"mathdefault" in base64.b64decode(image) for image in images] == [False, False]
     assert gbd.defenses.load("out/audit-guard.gbd").filter(backdoor.data).num_edges < backdoor.data.num_edges
 
 

@@ -1,5 +1,7 @@
 """Guards in files."""
 
+from typing import cast
+
 import torch
 
 from gbd.archive import PathLike, load_state, save_state
@@ -7,7 +9,7 @@ from gbd.data import Graphs
 from gbd.defenses.audit.defense import Audit, TaskAudit
 from gbd.defenses.base import Defense
 from gbd.defenses.guard import Guard
-from gbd.defenses.view import without_labels
+from gbd.defenses.view import Data, without_labels
 from gbd.errors import DataError
 from gbd.subclasses import class_path, subclasses_by_path
 
@@ -20,7 +22,7 @@ def save(guard: Guard, path: PathLike) -> None:
         "defense": class_path(Audit if issubclass(kind, TaskAudit) else kind),
         "settings": guard.defense.settings(),
         "state": guard.state,
-        "shape": without_labels(guard.data).select(torch.empty(0, dtype=torch.int64)).to_state(),
+        "shape": without_labels(guard.data.select(torch.empty(0, dtype=torch.int64))).to_state(),
         "seed": guard.seed,
     }
     save_state(path, state, "guard")
@@ -33,7 +35,7 @@ def load(path: PathLike) -> Guard:
     try:
         if state["defense"] not in classes:
             raise DataError(f"{path} was made by {state['defense']}; import that class before loading it")
-        shape = Graphs.from_state(state["shape"])
+        shape = cast(Data, Graphs.from_state(state["shape"]))
         defense = classes[state["defense"]](**state["settings"]).for_data(shape)
         return Guard(defense, state["state"], [], shape, state["seed"])
     except (KeyError, TypeError) as error:

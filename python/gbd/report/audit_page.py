@@ -91,6 +91,9 @@ def _draw_scores(findings: Findings) -> Figure:
         parts = [scores[members & mask].numpy() for mask in (~flagged, flagged)]
         panel.hist(parts, bins, stacked=True, color=[_PLAIN, _SUSPECT])
         panel.set(title=name, ylabel="count", yscale="log", ylim=(0.6, 1.5 * len(scores)))
+        # The usual labels of a logarithmic axis are formulas, which our style leaves as raw text.
+        panel.yaxis.set_major_formatter("{x:,.0f}")
+        panel.minorticks_off()
     axes[-1].set_xlabel("score")
     legend(
         figure,

@@ -1,7 +1,7 @@
 """The audit of a set of graphs. It runs on the processor, wherever the data is."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -75,14 +75,14 @@ class GraphAudit(TaskAudit):
     def scores(self, guard: Guard) -> Tensor:
         scores = guard.signals[0].scores.clone()
         unseen = (scores == -torch.inf).nonzero().flatten()
-        scores[unseen] = examine(guard.state, guard.data.select(unseen)).scores.to(scores.device)
+        scores[unseen] = examine(guard.state, _graphs_of(guard).select(unseen)).scores.to(scores.device)
         return scores
 
     def suspects(self, guard: Guard) -> list[Suspect]:
         """The flagged training graphs, and the graphs without a training label that the filter flags."""
         signal = guard.signals[0]
         ids = (signal.flags | (signal.scores == -torch.inf)).nonzero().flatten()
-        graphs, trained = guard.data.select(ids).to("cpu"), signal.flags[ids].tolist()
+        graphs, trained = _graphs_of(guard).select(ids).to("cpu"), signal.flags[ids].tolist()
         scores, found_by, cut = examine(guard.state, graphs)
         members = graphs.edge_index[0, cut].unique()
         groups = members.split(torch.bincount(graphs.batch[members], minlength=len(graphs)).tolist())
@@ -104,7 +104,7 @@ class GraphAudit(TaskAudit):
         if not guard.flags.any():
             return None
         index = int(guard.signals[0].scores.where(guard.flags, -torch.inf).argmax())
-        graph = guard.data.select([index]).to("cpu")
+        graph = _graphs_of(guard).select([index]).to("cpu")
         cut, (one, other) = examine(guard.state, graph).cut, graph.edge_index
         shown = members = one[cut].unique()
         while len(shown) < _SKETCHED_NODES:
@@ -123,7 +123,7 @@ class GraphAudit(TaskAudit):
         return Sketch(caption, labels, edges, list(range(len(members))), trigger_edges)
 
     def cleaned(self, guard: Guard, suspects: list[Suspect]) -> GraphSet:
-        data = guard.data
+        data = _graphs_of(guard)
         removed, repaired = (
             torch.tensor([each.index for each in suspects if each.action == action], dtype=torch.int64).to(
                 data.device
@@ -171,6 +171,10 @@ def examine(state: State, data: GraphSet) -> Examined:
             break
         graphs, ids = prune(graphs, edges=cut).select(hit.nonzero().flatten()), ids[hit]
     return result
+
+
+def _graphs_of(guard: Guard) -> GraphSet:
+    return cast(GraphSet, guard.data)
 
 
 def _node_id(graphs: GraphSet, node: int) -> str:
