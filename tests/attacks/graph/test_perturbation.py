@@ -60,7 +60,7 @@ def test_flips_raise_the_loss_whatever_the_chunks(study, monkeypatch):
         torch.nn.functional.cross_entropy(fit.predict(each), graphs.y) for each in (graphs, perturbed)
     )
     assert after > before
-    monkeypatch.setattr(perturbation, "_CHUNK_PAIRS", 2000)
+    monkeypatch.setattr(perturbation, "_CHUNK_NODES", 70)
     assert adversarial_flips(fit.model, graphs, budget=3).equal(flips)
 
 
@@ -81,6 +81,6 @@ def test_flips_are_removed_or_kept_at_test_time(study, perturb, at_test):
 
 
 def test_a_graph_past_the_limit_is_refused_before_any_training():
-    data = gbd.GraphSet.from_edges([[0], [1]], [0, 3001, 3011], y=[1, 0])
-    with pytest.raises(gbd.DataError, match="up to 3000 nodes, and one has 3001"):
+    data = gbd.GraphSet.from_edges([[0], [1]], [0, 10001, 10011], y=[1, 0])
+    with pytest.raises(gbd.DataError, match="up to 10000 nodes, and one has 10001"):
         gbd.attacks.RandomNodes(rate=0.5, perturb="train").check(data, gbd.Split([0, 1]))

@@ -7,16 +7,17 @@ with no flip left has rows of -1.
 import torch
 from torch import Tensor
 
-from gbd.data import Adjacency, GraphSet
+from gbd._native import backend, reusing_memory
+from gbd.data import GraphSet
 from gbd.data.chunks import chunks
-from gbd.data.tensors import gather_ranges
 from gbd.errors import DataError
 from gbd.kernels import insert_trigger
-from gbd.models import Network
+from gbd.models import Network, chain
+from gbd.models.steps import Propagate
 
-MAX_NODES = 3000
+MAX_NODES = 10_000
 """Every pair of a graph's nodes takes a gradient, so memory grows with the square of this."""
-_CHUNK_PAIRS = 1 << 20
+_CHUNK_NODES = 4096
 
 
 def check_sizes(sizes: Tensor) -> None:
@@ -24,8 +25,9 @@ def check_sizes(sizes: Tensor) -> None:
         raise DataError(f"perturb takes graphs of up to {MAX_NODES} nodes, and one has {largest}")
 
 
+@reusing_memory()
 def adversarial_flips(network: Network, graphs: GraphSet, budget: int) -> Tensor:
-    """One at a time, the flips with the largest gradient of the loss under each graph's label.
+    """One at a time, the flips with the largest gradient of a GCN's loss under each graph's label.
 
     No pair is flipped twice, and no node loses its last neighbour.
     """
@@ -34,7 +36,7 @@ def adversarial_flips(network: Network, graphs: GraphSet, budget: int) -> Tensor
     if (graphs.y < 0).any():
         raise DataError("perturb needs the label of every graph that it changes")
     flips = sizes.new_full((len(graphs), budget, 3), -1)
-    for ids in chunks(sizes.square(), _CHUNK_PAIRS):
+    for ids in chunks(sizes, _CHUNK_NODES):
         flips[ids] = _greedy_flips(network, graphs.select(ids), budget)
     return flips
 
@@ -51,49 +53,64 @@ def apply_flips(data: GraphSet, ids: Tensor, flips: Tensor) -> GraphSet:
 
 
 def _greedy_flips(network: Network, graphs: GraphSet, budget: int) -> Tensor:
-    # In the complete graphs, with each node paired with itself too, the real edges have weight 1.
-    complete = _complete(graphs)
-    u, v = complete.edge_index
-    owner = graphs.batch[u]
-    first_node = graphs.node_offsets[owner]
-
-    def place(rows: Tensor, columns: Tensor) -> Tensor:
-        return complete.adjacency.offsets[rows] + columns - graphs.node_offsets[graphs.batch[rows]]
-
-    mirror, everything = place(v, u), torch.arange(len(graphs), device=graphs.device)
-    batch = network.plan(complete, compress=False).batch()
-    flips, untouched = u.new_full((len(graphs), budget, 3), -1), u < v
+    flips = graphs.y.new_full((len(graphs), budget, 3), -1)
+    everything = torch.arange(len(graphs), device=graphs.device)
     for turn in range(budget):
-        present = u == v
-        present[place(*graphs.edge_index)] = True
-        weights = present.float().requires_grad_()
-        with torch.enable_grad():
-            logits = network(
-                batch, x=graphs.x.to_dense() if graphs.degree_features else None, edge_weight=weights
-            )
-            loss = torch.nn.functional.cross_entropy(logits, graphs.y, reduction="sum")
-        (gradient,) = torch.autograd.grad(loss, weights)
-        gain = (gradient + gradient[mirror]) * (1 - 2 * present.float())
-        leaf = graphs.adjacency.degree == 1
-        allowed = untouched & ~(present & (leaf[u] | leaf[v]))
-        best = _first_best(gain, allowed, owner, len(graphs))
-        ends = torch.stack([u[best], v[best]], 1) - first_node[best, None]
-        flips[owner[best], turn] = torch.cat([ends, ~present[best, None]], 1)
-        untouched[best] = False
+        flips[:, turn] = _best_flips(network, graphs, flips[:, :turn])
         graphs = apply_flips(graphs, everything, flips[:, turn : turn + 1])
     return flips
 
 
-def _complete(graphs: GraphSet) -> GraphSet:
-    neighbors, offsets = gather_ranges(graphs.node_offsets, graphs.batch)
-    return graphs.trusted_replace(
-        adjacency=Adjacency.trusted(offsets, neighbors.int()), edge_attr=None, edge_attrs={}
-    )
+def _best_flips(network: Network, graphs: GraphSet, earlier: Tensor) -> Tensor:
+    sizes, (u, v) = graphs.node_offsets.diff(), graphs.edge_index
+    owner, leaf = graphs.batch[u], graphs.adjacency.degree == 1
+    # Each edge's place in its graph's square of gains.
+    places = (u - graphs.node_offsets[owner]) * sizes[owner] + v - graphs.node_offsets[owner]
+    edge_counts = graphs.edge_offsets.diff().tolist()
+    by_node = (part.split(sizes.tolist()) for part in _gradient_factors(network, graphs))
+    by_edge = (part.split(edge_counts) for part in (places, leaf[u] | leaf[v]))
+    flips = []
+    for left, right, edges, needed, done in zip(*by_node, *by_edge, earlier.tolist(), strict=True):
+        one_way = backend(left).dense_product(left, None, right, True, None, None, None)
+        gain = (one_way + one_way.T).contiguous()
+        gain.put_(edges, gain.take(edges).neg_().masked_fill_(needed, -torch.inf)).fill_diagonal_(-torch.inf)
+        for a, b, _ in done:
+            if a >= 0:
+                gain[a, b] = gain[b, a] = -torch.inf
+        flips.append(_highest(gain, edges))
+    return earlier.new_tensor(flips)
 
 
-def _first_best(gain: Tensor, allowed: Tensor, owner: Tensor, count: int) -> Tensor:
-    """For each graph that has an allowed pair, the first of those with the highest gain."""
-    gain = gain.where(allowed, -torch.inf)
-    highest = gain.new_full((count,), -torch.inf).scatter_reduce_(0, owner, gain, "amax")
-    tied = (allowed & (gain == highest[owner])).nonzero()[:, 0]
-    return tied[owner[tied].diff(prepend=owner.new_tensor([-1])) > 0]
+def _highest(gain: Tensor, edges: Tensor) -> tuple[int, int, int]:
+    # By rows first, since torch vectorises amax but not argmax.
+    if not len(gain) or (tops := gain.amax(1)).max() == -torch.inf:
+        return -1, -1, -1
+    u = int(tops.argmax())
+    v = int(gain[u].argmax())
+    return u, v, u * len(gain) + v not in edges
+
+
+@torch.no_grad()
+def _gradient_factors(network: Network, graphs: GraphSet) -> tuple[Tensor, Tensor]:
+    """The GCN's loss changes by `left[u] @ right[v]` for each unit of weight on the message from v to u.
+
+    A layer computes Z = S (A + I) S P, where S holds the degrees to the power of -1/2. If G is the gradient
+    for Z, the message adds (S G)[u] @ (S P)[v] directly, and a term in u alone through u's degree.
+    """
+    native, steps, batch = backend(graphs.y), network.steps(), network.plan(graphs, compress=False).batch()
+    tape: chain.Tape = []
+    logits = chain.forward(native, steps, batch, tape)
+    gradient = logits.softmax(1) - torch.nn.functional.one_hot(graphs.y, graphs.num_classes)
+    scale = (graphs.adjacency.degree[:, None] + 1.0).rsqrt()
+    by_scale, lefts, rights = torch.zeros_like(scale), [], []
+    for at in range(len(steps) - 1, 0, -1):
+        step, (h, saved) = steps[at], tape[at]
+        by_input = step.backward(native, batch, h, saved, gradient, steps[at - 1].activation, {})
+        if isinstance(step, Propagate) and step.level < network.depth:
+            z = native.sparse_product(batch.operators[step.level].matrix, h, None, None, None)
+            by_scale += z.mul_(gradient).addcmul_(by_input, h).sum(1, keepdim=True)
+            lefts.append(scale * gradient)
+            rights.append(scale * h)
+        gradient = by_input
+    by_degree = -0.5 * scale.square() * by_scale
+    return torch.cat([*lefts, by_degree], 1), torch.cat([*rights, torch.ones_like(scale)], 1)
