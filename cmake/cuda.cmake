@@ -16,6 +16,13 @@ if(build_cuda)
     set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # 90 also embeds PTX, for later devices
   endif()
   enable_language(CUDA)
+  if(GBD_CUDA STREQUAL "AUTO" AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    message(STATUS "Leaving out the CUDA module: C++20 needs nvcc 12 or later")
+    set(build_cuda OFF)
+  endif()
+endif()
+
+if(build_cuda)
   add_back_end(_cuda ${cuda_sources})
   set_target_properties(_cuda PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_RUNTIME_LIBRARY Static
                                          CUDA_VISIBILITY_PRESET hidden)
