@@ -142,7 +142,7 @@ class Backdoor:
 def load(path: str | PathLike[str]) -> Backdoor:
     """Read a saved backdoor. A file never causes an import, so import your own attack's class first."""
     state = load_state(path, "backdoor")
-    classes = subclasses_by_path(Attack)
+    classes = subclasses_by_path(Attack)  # type: ignore[type-abstract]
     try:
         if state["attack"] not in classes:
             raise DataError(f"{path} was made by {state['attack']}; import that class before loading it")

@@ -1,7 +1,7 @@
 """The attacker's own GCN, trained on the clean data, and what it says of each training graph."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from torch import Tensor
 
@@ -26,7 +26,7 @@ def fit_surrogate(data: GraphSet, split: Split, seed: int, epochs: int) -> State
         return {
             "fit": {**fit.to_state(), "tracked": None},
             "confidence": log_odds(fit.predict(data, split.train), labels),
-            "forgetting": forgetting_events(fit.tracked.to(data.device) == labels),
+            "forgetting": forgetting_events(cast(Tensor, fit.tracked) == labels),
         }
 
     key = {"data": data.fingerprint, "split": split.fingerprint, "seed": seed, "epochs": epochs}
@@ -45,7 +45,7 @@ def ask_surrogate(
 
     def compute() -> State:
         network = Fit.from_state(fit).model.to(data.device).eval().requires_grad_(False)
-        return {"answer": answer(network)}
+        return {"answer": answer(cast(Network, network))}
 
     key = {"asked": digest({"fit": fit, "ids": ids}), "data": data.fingerprint, **settings}
     return remember(question, key, compute)["answer"].to(data.device)

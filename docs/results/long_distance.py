@@ -1,0 +1,223 @@
+"""Writes docs/results-long-distance.md and its plots, from the CSV files beside this one.
+
+Given the folder of `gbd reproduce long-distance`, it first writes long-distance-runs.csv anew.
+"""
+
+import argparse
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+from long_distance_claims import VERDICTS, Claim, claims
+
+from gbd.experiments import presets
+from gbd.report import Estimate, Report, Row, Table
+from gbd.report.estimates import estimate
+from gbd.report.plots import table_plots
+
+HERE = Path(__file__).parent
+RUNS, COST = HERE / "long-distance-runs.csv", HERE / "long-distance-cost.csv"
+PAGE = HERE.parent / "results-long-distance.md"
+PLOTTED = ("table-3", "table-4", *(f"figure-{number}" for number in range(1, 6)), "targets")
+
+SETTINGS = ["dataset", "model", "attack", "defense"]
+SETTINGS += [f"attack.{name}" for name in ("select", "labels", "target", "rate", "k", "perturb")]
+METRICS = ["asr", "asr_clean_model", "untriggered_rate", "clean_accuracy", "clean_model_accuracy", "cad"]
+METRICS += ["asr_clean_model_defended", "clean_model_accuracy_defended", "constant_predictor"]
+METRICS += ["edges_before", "edges_added", "edges_removed", "trigger_edges", "epochs_trained"]
+NAMES = {"ld": "LD", "lia": "LIA", "confidence": "C", "forgetting": "F", "high-confidence": "High"}
+
+Column = Callable[[Row], Any]
+
+
+def collect(folder: Path) -> None:
+    """One line for each run, with the presets that it belongs to."""
+    runs = pd.DataFrame(
+        {**record, "presets": table.name}
+        for table in Report(folder).tables
+        for row in table.rows
+        for record in row.records
+    )
+    groups = runs.groupby([*SETTINGS, "seed"], sort=False, dropna=False)
+    groups.agg({**dict.fromkeys(METRICS, "first"), "presets": " ".join}).round(5).to_csv(RUNS)
+
+
+def read_tables() -> dict[str, Table]:
+    runs = pd.read_csv(RUNS)
+    runs = runs.astype(object).where(runs.notna(), None)
+    tables = {}
+    for preset in presets.find("long-distance").parts:
+        own = runs[[preset.name in each.split() for each in runs["presets"]]]
+        rows = []
+        for _, seeds in own.groupby(SETTINGS, sort=False, dropna=False):
+            records = seeds.to_dict("records")
+            settings = {key: records[0][key] for key in SETTINGS}
+            rows.append(Row(settings, published(preset, settings), records=records))
+        tables[preset.name] = Table(preset.name, preset.title, rows)
+    return tables
+
+
+def published(
+    preset: presets.Preset, settings: Mapping[str, Any]
+) -> dict[str, tuple[float, float | None, str]]:
+    short = {key.removeprefix("attack."): value for key, value in settings.items()}
+    return {
+        metric: (value, cell.spreads.get(metric), cell.source)
+        for cell in preset.published
+        if {"defense": None, **cell.config}.items() <= short.items()
+        for metric, value in cell.figures.items()
+    }
+
+
+def markdown(headings: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
+    return "\n".join(
+        f"| {' | '.join(map(str, line))} |" for line in [headings, ["---"] * len(headings), *lines]
+    )
+
+
+def percent(value: float, sign: str = "", digits: int = 1) -> str:
+    return f"{round(100 * value, digits) + 0.0:{sign}.{digits}f}".replace("-", "−")
+
+
+def interval(each: Estimate, sign: str = "") -> str:
+    return f"{percent(each.mean, sign)} ± {percent(each.high - each.mean)}"
+
+
+def ours(metric: str) -> Column:
+    return lambda row: interval(row.estimate(metric))
+
+
+def mean(metric: str) -> Column:
+    return lambda row: percent(row.estimate(metric).mean)
+
+
+def paper(metric: str) -> Column:
+    return lambda row: percent(row.published[metric][0], digits=2) if metric in row.published else ""
+
+
+def method(row: Row) -> str:
+    return " + ".join(NAMES.get(each, each.title()) for each in row.values(["attack", "attack.select"]))
+
+
+def edits(row: Row) -> str:
+    return f"+{row.estimate('edges_added').mean:.1f} −{row.estimate('edges_removed').mean:.1f}"
+
+
+def collapsed(row: Row) -> str:
+    return str(sum(record["constant_predictor"] for record in row.records) or "")
+
+
+LABELS: dict[str, Column] = {
+    "data set": lambda row: row.settings["dataset"],
+    "model": lambda row: row.settings["model"].upper(),
+    "method": method,
+    "target": lambda row: row.settings["attack.target"],
+    "k": lambda row: row.settings["attack.k"],
+    "perturb": lambda row: row.settings["attack.perturb"],
+}
+ASR = [("ASR", ours("asr")), ("paper", paper("asr")), ("clean-model ASR", mean("asr_clean_model"))]
+ATTACK = [*ASR, ("untriggered", mean("untriggered_rate")), ("CAD", ours("cad")), ("paper", paper("cad"))]
+
+
+def grid(rows: Sequence[Row], columns: Sequence[tuple[str, Column]]) -> str:
+    """The labels that vary, then those of the columns that are not empty."""
+    labels = [(name, label) for name, label in LABELS.items() if len(set(map(label, rows))) > 1]
+    firsts = [list(dict.fromkeys(map(label, rows))) for _, label in labels]
+    firsts = [sorted(seen) if isinstance(seen[0], int) else seen for seen in firsts]
+    rows = sorted(
+        rows,
+        key=lambda row: [seen.index(label(row)) for seen, (_, label) in zip(firsts, labels, strict=True)],
+    )
+    shown = [(name, column) for name, column in [*labels, *columns] if any(column(row) != "" for row in rows)]
+    return markdown([name for name, _ in shown], ([column(row) for _, column in shown] for row in rows))
+
+
+def subsampling_grid(table: Table) -> str:
+    def after(column: Column) -> Column:
+        def defended(row: Row) -> Any:
+            settings = {key.replace(".", "_"): value for key, value in row.settings.items()}
+            return column(table.find(**settings | {"defense": "subsample"}))
+
+        return defended
+
+    columns = [
+        *ASR,
+        ("ASR after", after(ours("asr"))),
+        ("paper", after(paper("asr"))),
+        ("clean-model ASR after", after(mean("asr_clean_model_defended"))),
+        ("accuracy after", after(ours("clean_model_accuracy_defended"))),
+        ("paper", after(paper("clean_model_accuracy_defended"))),
+    ]
+    return grid([row for row in table.rows if row.settings["defense"] is None], columns)
+
+
+def claim_grid(claim: Claim) -> str:
+    lines, columns = (list(dict.fromkeys(part)) for part in zip(*claim.differences, strict=True))
+    verdicts, p_values = claim.verdicts(), claim.p_values()
+
+    def cell(key: tuple[str, str]) -> str:
+        p = "p < 0.001" if p_values[key] < 0.001 else f"p = {p_values[key]:.2g}"
+        mark = {"holds": "**{}**", "not shown": "{}", "reversed": "**{}, reversed**"}[verdicts[key]]
+        return f"{mark.format(interval(claim.differences[key], '+'))} ({p})"
+
+    return markdown(
+        ["difference in ASR", *columns], ([line, *(cell((line, each)) for each in columns)] for line in lines)
+    )
+
+
+def accuracy_check(table: Table) -> str:
+    checks = pd.read_csv(HERE / "long-distance-pyg-accuracy.csv")
+
+    def checked(name: str) -> Column:
+        return lambda row: interval(estimate(checks[checks["model"] == row.settings["model"]][name]))
+
+    columns = [("gbd", ours("clean_model_accuracy")), ("PyG", checked("pyg"))]
+    rows = [row for row in table.rows if row.settings["dataset"] == "NCI1"]
+    return grid(rows, [*columns, ("gbd, batches of 128", checked("gbd_batch_128"))])
+
+
+def cost() -> dict[str, float]:
+    rows = pd.read_csv(COST)
+    peers = {
+        style: (rows["epochs"] * rows[f"pyg_{style}_epoch_seconds"]).sum()
+        for style in ("idiomatic", "sparse")
+    }
+    return {**rows[["trainings", "epochs"]].sum(), "gbd": rows["gbd_total_seconds"][0], **peers}
+
+
+def page(tables: Mapping[str, Table]) -> str:
+    tested = claims(tables)
+    accuracy = [("accuracy", ours("clean_model_accuracy")), ("paper", paper("clean_model_accuracy"))]
+    grids = {
+        name: grid(table.rows, [*ATTACK, ("edges", edits), ("constant", collapsed)])
+        for name, table in tables.items()
+    }
+    grids["ld-table-2"] = grid(tables["ld-table-2"].rows, accuracy)
+    grids["ld-table-6"] = subsampling_grid(tables["ld-table-6"])
+    grids["check"] = accuracy_check(tables["ld-table-2"])
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+    return environment.from_string((HERE / "long-distance.md.jinja").read_text(encoding="utf-8")).render(
+        grids=grids,
+        tests={name: f"*{claim.title}.*\n\n{claim_grid(claim)}" for name, claim in tested.items()},
+        verdicts=markdown(["claim", *VERDICTS], ([each.title, *each.tally()] for each in tested.values())),
+        runs=pd.read_csv(RUNS),
+        cost=cost(),
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?")
+    if folder := parser.parse_args().folder:
+        collect(folder)
+    tables = read_tables()
+    PAGE.write_text(page(tables), encoding="utf-8")
+    for name in PLOTTED:
+        plot = next(table_plots(tables[f"ld-{name}"]))
+        (HERE / f"long-distance-{name}.png").write_bytes(plot.render("png")["png"])
+
+
+if __name__ == "__main__":
+    main()
