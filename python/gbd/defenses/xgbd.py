@@ -1,6 +1,6 @@
 """XGBD, from "XGBD: Explanation-Guided Graph Backdoor Detection" (Guan et al.)."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from pydantic import Field
@@ -15,6 +15,7 @@ from gbd.defenses.base import Defense
 from gbd.defenses.signal import Signal
 from gbd.defenses.view import View
 from gbd.kernels import prune
+from gbd.models import Network
 from gbd.training import train
 from gbd.training.confidence import log_odds
 from gbd.training.explainer import STARTING_SPREAD, lowest_nodes, node_importance
@@ -82,7 +83,7 @@ class XGBD(Defense):
             keep="last",
         )
         noise = torch.randn(data.num_nodes, generator=torch.Generator().manual_seed(seed)).to(data.device)
-        network = fit.model.eval().requires_grad_(False)
+        network = cast(Network, fit.model).eval().requires_grad_(False)
         importance = node_importance(
             network, data, STARTING_SPREAD * noise, self.explainer_steps, self.explainer_lr
         )
