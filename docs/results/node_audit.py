@@ -40,7 +40,7 @@ def collect(folder: Path) -> None:
         "attack.target": runs["seed"].map(TARGET_OF_SEED),
     }
     runs.loc[runs["attack.variety"] == 4, "attack"] = "mimic, variety 4"
-    kept = runs["defense"].isin(DEFENSES)
+    kept = runs["defense"].isin(DEFENSES) & ~runs["all_at_once"]
     for name, value in usual.items():
         kept &= runs[name].isna() | (runs[name] == value)
     runs.loc[kept, KEY + METRICS].sort_values(KEY).round(4).to_csv(RUNS, index=False)
