@@ -1,5 +1,7 @@
 """The feature columns that matter most to a classifier, by their Shapley (SAGE) importance."""
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -8,6 +10,7 @@ from gbd.attacks.node.base import dense_rows, visible_nodes
 from gbd.data import NodeGraph, Split
 from gbd.kernels import prune
 from gbd.memo import remember
+from gbd.models import Network
 from gbd.training import train
 
 _BATCH = 512
@@ -20,7 +23,7 @@ def column_importance(graph: NodeGraph, split: Split, background: int, most: int
     def compute() -> dict[str, Tensor]:
         # Without edges, a GCN is an MLP.
         alone = prune(graph, nodes=torch.ones_like(graph.y, dtype=torch.bool))
-        first, second = train("gcn", alone, split, seed, dropout=0.0).model.get_submodule("layers").children()
+        first, second = cast(Network, train("gcn", alone, split, seed, dropout=0.0).model).layers
         weights = tuple(part.detach() for part in (first.weight, first.bias, second.weight, second.bias))
         fillers = dense_rows(graph, visible_nodes(graph, split)[:background])
         generator = torch.Generator().manual_seed(seed)

@@ -30,7 +30,7 @@ class Scene:
         self.rows = sparse_rows(data.x)
         self.norms = Norms.of(self.rows)
         self.foreignness = self.norms.foreignness(self.rows)
-        self.foreign = (self.foreignness > 1).any(0)
+        self.foreign = np.asarray((self.foreignness > 1).any(0))
         self.unit = self.norms.unit_rows(self.rows)
         self.mean = mean_row(self.unit)
 
