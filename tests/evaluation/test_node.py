@@ -174,11 +174,19 @@ def test_protocols_split_as_stated(protocol, sizes):
     assert data.x.sum(1).max() == pytest.approx(1)
 
 
-def test_protocols_leave_measurements_and_unlabelled_nodes_alone():
-    data = citations(200, density=1)
-    data = data.replace(x=data.x.abs(), y=data.y.where(torch.arange(200) < 100, -1))
-    scaled, split = gbd.evaluation.prepare(data)
-    assert scaled.x.equal(data.x)
+def test_long_rows_of_flags_stay_as_they_are_and_can_be_learned():
+    """Scaled to sum to one, they are too small for the victim's weight decay."""
+    given = citations(600, features=700, density=0.35).replace(name="shop")
+    data, split = gbd.evaluation.prepare(given)
+    assert data.x.equal(given.x)
+    predicted = gbd.train("gcn", data, split, epochs=60).predict(data, split.test).argmax(1)
+    assert (predicted == data.y[split.test]).float().mean() > 0.8
+
+
+def test_protocols_leave_unlabelled_nodes_alone():
+    data = citations(200)
+    data = data.replace(y=data.y.where(torch.arange(200) < 100, -1))
+    split = gbd.evaluation.prepare(data)[1]
     assert torch.cat([split.train, split.val, split.test]).max() < 100
     with pytest.raises(DataError, match="10 labelled nodes"):
         gbd.evaluation.prepare(data.replace(y=data.y.where(torch.arange(200) < 5, -1)))

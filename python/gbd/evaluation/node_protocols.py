@@ -9,11 +9,12 @@ from gbd.errors import DataError
 from gbd.tuning import benchmark
 
 PROTOCOLS = ("inductive", "80-20", "own")
+_SCALED = ("cora", "pubmed", "flickr", "synthetic-citations")
 _PUBLISHED_SEED = 10  # the attack papers split with this seed, whatever the seed of the run
 
 
 def prepare_nodes(data: NodeGraph, seed: int, protocol: str) -> tuple[NodeGraph, Split]:
-    """Scale the features and split the labelled nodes. Every `seed` gives the same split."""
+    """Split the labelled nodes, and scale the papers' data as they do. `seed` changes nothing."""
     if protocol == "own" and data.split is not None:
         return _scaled(data), data.split
 
@@ -46,14 +47,10 @@ def _shuffled(count: int) -> Tensor:
 
 
 def _scaled(data: NodeGraph) -> NodeGraph:
-    """Rows of word counts are scaled to sum to one at most. Measurements and embeddings stay as they are."""
-    x = data.x
-    values = x.values() if x.is_sparse else x
-    counts_words = (
-        benchmark(data.name) in ("cora", "pubmed", "flickr") or ((values == 0) | (values == 1)).all()
-    )
-    if not counts_words:
+    """The papers scale rows to sum to one at most. Long rows would shrink until weight decay hid them."""
+    if (benchmark(data.name) or data.name) not in _SCALED:
         return data
+    x = data.x
     if x.is_sparse:
         return data.replace(x=(x * x.sum(1).to_dense().clamp(min=1).reciprocal()[:, None]).coalesce())
     x = x - x.min().clamp(max=0)
