@@ -21,8 +21,10 @@ from gbd.defenses.signal import cuts, mended
 from gbd.models import Network
 from gbd.training import Fit
 
-# The copies in one batch hold about this many feature values and edges, or as many as the graph itself.
+# The copies in one batch hold at least this many feature values and edges, and as many as the graph itself.
 _BATCH_VALUES = 1 << 24
+# Each batch also passes over the whole graph, so where memory allows it is this many times larger.
+_GROWTH = 4
 _VALUES_PER_ENTRY = 16
 
 
@@ -74,7 +76,7 @@ def _batches(graph: NodeGraph, hosts: Tensor, radius: int) -> Iterator[Tensor]:
     cost, whole = own, float(own.sum())
     for _ in range(radius):
         cost = own.index_add(0, receivers, cost[senders]).clamp_(max=whole)
-    batch = cost[hosts].cumsum(0) // max(_BATCH_VALUES, whole)
+    batch = cost[hosts].cumsum(0) // max(_BATCH_VALUES, whole, _GROWTH * min(whole, _BATCH_VALUES))
     yield from hosts.split(batch.unique_consecutive(return_counts=True)[1].tolist())
 
 
@@ -91,8 +93,13 @@ def _with_private_balls(graph: NodeGraph, hosts: Tensor, radius: int) -> tuple[N
     for _ in range(radius):
         keys = torch.cat([keys, neighbours(keys)[0]]).unique()
     read, entries, offsets = neighbours(keys)
-    place = torch.searchsorted(keys, read).clamp_(max=len(keys) - 1)
-    senders = torch.where(keys[place] == read, (place + count).int(), adjacency.neighbors[entries])
+    if len(hosts) * count <= len(read):  # the balls are so large that a table beats a search
+        table = torch.arange(count, dtype=torch.int32, device=graph.device).repeat(len(hosts))
+        table[keys] = torch.arange(count, count + len(keys), dtype=torch.int32, device=graph.device)
+        senders = table.index_select(0, read)
+    else:
+        place = torch.searchsorted(keys, read).clamp_(max=len(keys) - 1)
+        senders = torch.where(keys[place] == read, (place + count).int(), adjacency.neighbors[entries])
 
     directed = Adjacency.trusted(
         torch.cat([adjacency.offsets, offsets[1:] + len(adjacency.neighbors)]),
