@@ -2,6 +2,10 @@
 //
 // One register tile, a few rows by a strip of columns, serves both h w and h^T gradient. The sum over
 // rows in the second is cut into slices that depend on the shape alone, so threads never change a result.
+// In a trained ReLU network most columns of h are zero throughout a block of rows. Both products leave those
+// out, which changes no sum.
+#include <bit>
+
 #include "cpu/parallel.hpp"
 #include "cpu/tiles.hpp"
 
@@ -14,10 +18,39 @@ constexpr int kStripVectors = kLanes == 16 ? 4 : 2;  // as many as the registers
 constexpr int64_t kStripColumns = kStripVectors * kLanes;
 constexpr int64_t kThreadWork = 1 << 23;  // multiplications that are worth a thread
 
+// The columns in which some of a block's rows are not zero. Wide rows are features, which are not looked at.
+class LiveColumns {
+ public:
+  LiveColumns(const Rows h, int64_t begin, int64_t end) : width_(h.matrix.cols) {
+    if (width_ > kWidest) count_ = width_;
+    for (int64_t start = count_; start < width_; start += kLanes) {
+      const int lanes = lanes_left(width_ - start);
+      Words bits = {};
+      for (int64_t r = begin; r < end; ++r) bits |= (Words)load(h.row(r) + start, lanes);
+      for (uint32_t live = nonzero_lanes((Floats)bits); live; live &= live - 1)
+        columns_[count_++] = start + std::countr_zero(live);
+    }
+  }
+
+  // Calls visit(count, column), where column(at) gives each of the columns to read.
+  template <class Visit>
+  GBD_INLINE void visit(const Visit& visit) const {
+    if (all()) return visit(width_, [](int64_t at) { return at; });
+    visit(count_, [this](int64_t at) { return int64_t{columns_[at]}; });
+  }
+
+  bool all() const { return 8 * count_ >= 7 * width_; }  // looking them up costs about as much as an eighth
+
+ private:
+  static constexpr int64_t kWidest = 256;
+  int64_t width_, count_ = 0;
+  uint8_t columns_[kWidest];
+};
+
 // out(i) = or += sum over p < depth of left(i, p) * right(p), for i < Height.
-template <int Height, int Vectors, class Left, class Right>
+template <int Height, int Vectors, class Left, class Right, class Out>
 GBD_INLINE void tile(Strip<Vectors> strip, int64_t depth, const Left& left, const Right& right,
-                     bool accumulate, float* out, int64_t stride) {
+                     bool accumulate, const Out& out) {
   Floats sums[Height][Vectors] = {};
   for (int64_t p = 0; p < depth; ++p) {
     Floats columns[Vectors];
@@ -28,7 +61,7 @@ GBD_INLINE void tile(Strip<Vectors> strip, int64_t depth, const Left& left, cons
     }
   }
   GBD_UNROLL for (int i = 0; i < Height; ++i) {
-    float* row = out + i * stride;
+    float* row = out(i);
     GBD_UNROLL for (int v = 0; v < Vectors; ++v) {
       strip.store(row, v, accumulate ? sums[i][v] + strip.load(row, v) : sums[i][v]);
     }
@@ -66,11 +99,10 @@ const float* pack(Context& context, Matrix<const float> w, bool transposed, int6
   return packed;
 }
 
-template <int Vectors>
+template <int Vectors, class Column>
 void multiply_rows(const Strip<Vectors> strip, const Rows h, const float* packed, const Matrix<float> out,
-                   int64_t begin, int64_t end) {
-  const int64_t depth = h.matrix.cols;
-  const float* panel = packed + strip.start * depth;
+                   int64_t begin, int64_t end, int64_t columns, const Column column) {
+  const float* panel = packed + strip.start * h.matrix.cols;
   for_tiles<Vectors>(begin, end, [&](auto height, int64_t first) __attribute__((always_inline)) {
     constexpr int kHeight = decltype(height)::value;
     const float* rows[kHeight];
@@ -79,31 +111,32 @@ void multiply_rows(const Strip<Vectors> strip, const Rows h, const float* packed
     GBD_UNROLL for (int i = 0; i < 8; ++i) next[i] = h.row(std::min(first + kHeight + i, h.count - 1));
     const auto left = [&](int i, int64_t p) __attribute__((always_inline)) {
       if (i == 0) __builtin_prefetch(next[p & 7] + p);
-      return rows[i][p];
+      return rows[i][column(p)];
     };
-    tile<kHeight>(
-        strip, depth, left, [&](int64_t p, int v) { return load(panel + (p * Vectors + v) * kLanes); }, false,
-        out.row(first), out.cols);
+    const auto right = [&](int64_t p, int v) { return load(panel + (column(p) * Vectors + v) * kLanes); };
+    tile<kHeight>(strip, columns, left, right, false, [&](int i) { return out.row(first + i); });
   });
 }
 
 constexpr int64_t kDepthBlock = 128;
 
-template <int Vectors>
+template <int Vectors, class Column>
 void correlate_rows(const Strip<Vectors> strip, const Rows h, const Matrix<const float> gradient,
-                    const Matrix<float> out, int64_t begin, int64_t end, bool accumulate) {
+                    const Matrix<float> out, int64_t begin, int64_t end, bool accumulate, int64_t columns,
+                    const Column column) {
   const float* rows[kDepthBlock];
   for (int64_t r = begin; r < end; ++r) rows[r - begin] = h.row(r);
   const float* first_gradient = gradient.row(begin);
-  for_tiles<Vectors>(0, out.rows, [&](auto height, int64_t first) __attribute__((always_inline)) {
+  for_tiles<Vectors>(0, columns, [&](auto height, int64_t first) __attribute__((always_inline)) {
+    constexpr int kHeight = decltype(height)::value;
+    int64_t at[kHeight];
+    GBD_UNROLL for (int i = 0; i < kHeight; ++i) at[i] = column(first + i);
     const auto left = [&](int i, int64_t p) __attribute__((always_inline)) {
-      if (i == 0) __builtin_prefetch(rows[p] + first + 32);  // too many streams for the hardware to follow
-      return rows[p][first + i];
+      if (i == 0) __builtin_prefetch(rows[p] + at[0] + 32);  // too many streams for the hardware to follow
+      return rows[p][at[i]];
     };
-    tile<decltype(height)::value>(
-        strip, end - begin, left,
-        [&](int64_t p, int v) { return strip.load(first_gradient + p * gradient.cols, v); }, accumulate,
-        out.row(first), out.cols);
+    const auto right = [&](int64_t p, int v) { return strip.load(first_gradient + p * gradient.cols, v); };
+    tile<kHeight>(strip, end - begin, left, right, accumulate, [&](int i) { return out.row(at[i]); });
   });
 }
 
@@ -140,23 +173,31 @@ void dense_product(Context& context, Rows h, Matrix<const float> w, bool transpo
   parallel_for(out.rows, std::max(block / 2, kThreadWork / size), [&](int64_t begin, int64_t end) {
     for (; begin < end; begin += block) {
       const int64_t stop = std::min(begin + block, end);
-      for_strips<kStripVectors>(0, out.cols,
-                                [&](auto strip) { multiply_rows(strip, h, packed, out, begin, stop); });
+      LiveColumns(h, begin, stop).visit([&](int64_t count, auto column) {
+        for_strips<kStripVectors>(0, out.cols, [&](auto strip) {
+          multiply_rows(strip, h, packed, out, begin, stop, count, column);
+        });
+      });
       finish_rows(epilogue, out, begin, stop);
     }
   });
 }
 
 void weight_gradient(Context& context, Rows h, Matrix<const float> gradient, Matrix<float> out) {
-  sum_over_rows(context, h.count, kThreadWork, out,
-                [&](int64_t begin, int64_t end, int64_t column, int64_t column_end, Matrix<float> partial) {
-                  for (int64_t r = begin; r < end; r += kDepthBlock) {
-                    for_strips<kStripVectors>(column, column_end, [&](auto strip) {
-                      correlate_rows(strip, h, gradient, partial, r, std::min(r + kDepthBlock, end),
-                                     r > begin);
-                    });
-                  }
-                });
+  const auto add = [&](int64_t begin, int64_t end, int64_t first, int64_t last, Matrix<float> partial) {
+    for (int64_t r = begin; r < end; r += kDepthBlock) {
+      const int64_t stop = std::min(r + kDepthBlock, end);
+      const LiveColumns live(h, r, stop);
+      if (r == begin && !live.all())
+        for (int64_t i = 0; i < out.rows; ++i) std::fill(partial.row(i) + first, partial.row(i) + last, 0.f);
+      live.visit([&](int64_t count, auto column) {
+        for_strips<kStripVectors>(first, last, [&](auto strip) {
+          correlate_rows(strip, h, gradient, partial, r, stop, r > begin, count, column);
+        });
+      });
+    }
+  };
+  sum_over_rows(context, h.count, kThreadWork, out, add);
 }
 
 void column_sums(Context& context, Matrix<const float> gradient, Span<float> out) {

@@ -65,10 +65,13 @@ def test_sparse_product_and_its_gradients(device, seed, rows, columns, width, ki
     )
 
 
-@given(SEEDS, SIZES, SIZES, WIDTHS, KINDS, st.booleans(), st.booleans())
+@given(SEEDS, SIZES, SIZES | st.sampled_from([256, 257]), WIDTHS, KINDS, st.booleans(), st.booleans())
 def test_dense_product_and_its_gradients(device, seed, rows, depth, width, kind, transposed, gathered):
     rng = np.random.default_rng(seed)
     h, w, bias = rng.normal(size=(rows + 1, depth)), rng.normal(size=(depth, width)), rng.normal(size=width)
+    h *= rng.random(h.shape) < rng.choice(
+        [0, 0.02, 1, 1], size=depth if seed % 2 else 1
+    )  # dead and rare units
     picked = torch.tensor(rng.integers(rows + 1, size=rows), device=device).int() if gathered else None
     used = h[picked.cpu().numpy()] if gathered else h
     stored, weight = tensor(h, device), tensor(w.T.copy() if transposed else w, device)

@@ -5,15 +5,18 @@ prediction, plus the mean and the mean entropy of the graph's mask. No term join
 element by element, so a batch gives what its graphs give one by one. The constants are PyG's.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from gbd._native import reusing_memory
+from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet
 from gbd.data.chunks import chunks
 from gbd.data.tensors import gather_ranges
-from gbd.models import Network
+from gbd.models import Network, chain
+from gbd.models.steps import Gradients
 from gbd.training.adam import Adam
 
 STARTING_SPREAD = 0.1
@@ -52,15 +55,20 @@ def _explain(network: Network, graphs: GraphSet, logits: Tensor, steps: int, lr:
     projected = graphs.x @ network.layers[0].weight.detach()
     predicted = network(batch).argmax(1)
     optimizer = Adam([logits], lr)
+    masked = torch.empty_like(projected)
+    native, layers, batch = backend(masked), network.steps(None), batch.varied(None, masked, None)
     # The penalties average over the nodes that the first step finds to matter.
     penalty_share = torch.zeros_like(logits)
     for step in range(steps):
         mask = logits.sigmoid()
-        masked = (projected * mask[:, None]).requires_grad_()
+        torch.mul(projected, mask[:, None], out=masked)
+        tape: chain.Tape = []
         with torch.enable_grad():
-            loss = cross_entropy(network(batch, projected=masked), predicted, reduction="sum")
-        (by_rows,) = torch.autograd.grad(loss, masked)
-        by_mask = by_rows.mul_(projected).sum(1)
+            output = chain.forward(native, layers, batch, tape).requires_grad_()
+            (by_output,) = torch.autograd.grad(cross_entropy(output, predicted, reduction="sum"), output)
+        wanted: Gradients = {id(masked): None}
+        chain.backward(native, layers, batch, tape, by_output, wanted)
+        by_mask = cast(Tensor, wanted[id(masked)]).mul_(projected).sum(1)
         if step == 0:
             matters = by_mask != 0
         # The entropy's derivative with respect to the mask is minus the logit.
