@@ -1,5 +1,7 @@
 import importlib
+import subprocess
 import sys
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -10,8 +12,9 @@ from gbd.attacks import Attack
 from gbd.defenses import Defense
 from gbd.errors import SettingError
 from gbd.method import Method
-from gbd.provenance import code_fingerprint, user_modules
+from gbd.provenance import code_fingerprint, is_builtin
 from gbd.tuning import Count
+from gbd.user_files import is_installed, user_modules
 
 
 class Example(Method):
@@ -30,6 +33,7 @@ class Example(Method):
         ({"patience": True}, "patience should be a number"),
         ({"budget": True}, "budget should be a number"),
         ({"rate": float("nan")}, "rate should be a finite number"),
+        ({"rate": "10%"}, "rate should be a valid number, not '10%'"),
         ({"rat": 1}, "no setting 'rat'; did you mean 'rate'"),
         ({"select": "Confidnce"}, "did you mean 'confidence'"),
         ({"select": "x"}, "choose from random, confidence"),
@@ -52,7 +56,8 @@ def test_the_registry_reads_what_importing_gives(kind, base):
             set(entry.settings),
         )
         assert entry.summary
-        assert all(entry.settings.values()), f"a setting of {name} has no help"
+        assert is_builtin(method), f"{name} is not in its package's __all__"
+        assert all(each.help for each in entry.settings.values()), f"a setting of {name} has no help"
 
 
 def test_nothing_is_remembered_outside_a_study():
@@ -84,3 +89,85 @@ def test_a_fingerprint_follows_the_modules_that_the_code_imports(tmp_path, monke
 def test_closures_of_one_function_never_share_a_fingerprint():
     one, other = ((lambda width=width: width) for width in (1, 2))
     assert code_fingerprint(one) == code_fingerprint(one) != code_fingerprint(other)
+
+
+LAB = """
+import argparse, functools, torch
+WIDTH, MASK, UNUSED = 8, torch.ones(3), 0
+args = argparse.Namespace(depth=2, seed=0)
+
+@functools.cache
+def helper():
+    return WIDTH
+
+class Base:
+    def size(self):
+        return helper() * args.depth * MASK
+
+class Net(Base):
+    @staticmethod
+    def forward(data):
+        return data.UNUSED
+"""
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    (tmp_path / "users_net.py").write_text(LAB)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield importlib.import_module("users_net")
+    del sys.modules["users_net"]
+
+
+def fingerprint_now(code):
+    code_fingerprint.cache_clear()
+    return code_fingerprint(code)
+
+
+@pytest.mark.parametrize(
+    ("statement", "matters"),
+    [
+        ("WIDTH = 16", True),
+        ("MASK[1] = 0", True),
+        ("args.depth = 3", True),
+        ("helper = lambda: 4", True),
+        ("Net.forward.__code__ = (lambda data: 0).__code__", True),  # as IPython's autoreload does
+        ("UNUSED = 1", False),
+        ("args.seed = 1", False),
+        ("Net().size()", False),
+    ],
+)
+def test_a_fingerprint_follows_what_the_loaded_code_reads(lab, statement, matters):
+    before = fingerprint_now(lab.Net)
+    exec(statement, vars(lab))
+    assert (fingerprint_now(lab.Net) != before) == matters
+
+
+def test_code_that_was_loaded_before_an_edit_is_not_taken_for_the_edited_code(lab):
+    Path(lab.__file__).write_text(LAB.replace("= 8,", "= 16,"))
+    old = fingerprint_now(lab.Net)
+    assert fingerprint_now(importlib.reload(lab).Net) != old
+
+
+def test_a_fingerprint_is_the_same_in_another_process(lab):
+    program = "import users_net, gbd.provenance as p; print(p.code_fingerprint(users_net.Net))"
+    other = subprocess.check_output([sys.executable, "-c", program], cwd=Path(lab.__file__).parent, text=True)
+    assert other.strip() == fingerprint_now(lab.Net)
+
+
+def test_all_files_of_an_installed_plug_in_count(tmp_path, monkeypatch):
+    package = tmp_path / "installed_lab"
+    package.mkdir()
+    (package / "__init__.py").write_text("class Mine: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("site.getusersitepackages", lambda: tmp_path)
+    mine = importlib.import_module("installed_lab").Mine
+    before = fingerprint_now(mine)
+    assert is_installed(package / "__init__.py")
+    (package / "helper.py").write_text("LIMIT = 2")
+    assert fingerprint_now(mine) != before
+
+
+def test_a_method_that_is_added_to_gbds_folder_is_keyed_by_its_code():
+    added = type("Added", (Defense,), {"__module__": "gbd.defenses.added"})
+    assert "code" in added().key()

@@ -4,13 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gbd import attacks, defenses, experiments, kernels, models, reference, report
+    from gbd import (
+        attacks,
+        data,
+        defenses,
+        evaluation,
+        experiments,
+        kernels,
+        models,
+        reference,
+        report,
+        training,
+    )
     from gbd._native import set_num_threads
     from gbd.data import GraphSet, NodeGraph, Split, load, save
     from gbd.defenses.audit import audit
     from gbd.errors import DataError, GbdError, SettingError
     from gbd.evaluation import evaluate
     from gbd.training import train
+
+    __version__: str
 
 __all__ = [
     "DataError",
@@ -21,8 +34,10 @@ __all__ = [
     "Split",
     "attacks",
     "audit",
+    "data",
     "defenses",
     "evaluate",
+    "evaluation",
     "experiments",
     "kernels",
     "load",
@@ -32,6 +47,7 @@ __all__ = [
     "save",
     "set_num_threads",
     "train",
+    "training",
 ]
 
 # Names load on first use, so that the command line starts without torch.
@@ -45,14 +61,18 @@ _HOMES = {
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("graph-backdoor")
     if name in _HOMES:
         return getattr(import_module(f"gbd.{_HOMES[name]}"), name)
-    if name in __all__ or name in ("data", "evaluation", "training"):
+    if name in __all__:
         return import_module(f"gbd.{name}")
     raise AttributeError(f"module 'gbd' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # a type checker would take it for any misspelt name
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

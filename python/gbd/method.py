@@ -13,14 +13,15 @@ from gbd.registry import suggestion
 class Method(BaseModel):
     """An attack or a defense. Its fields are its settings, checked when it is built.
 
-    `name` is what the command line and study files call it, and `task` the data that it suits. A string
-    under a field is that setting's help.
+    A field needs a type annotation, and a string under it is that setting's help.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     name: ClassVar[str]
+    """What the command line and study files call it."""
     task: ClassVar[Literal["graph", "node", "any"]] = "any"
+    """The data that it suits."""
     caveat: ClassVar[str] = ""
     """A word that stands beside the name wherever it is shown, such as "approximation"."""
 
@@ -29,11 +30,6 @@ class Method(BaseModel):
             super().__init__(**settings)
         except ValidationError as error:
             raise SettingError(self._explain(error)) from None
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if not is_builtin(cls):
-            code_fingerprint(cls)  # taken now, while the file still holds what was imported
 
     @field_validator("*", mode="before")
     @classmethod
@@ -63,6 +59,7 @@ class Method(BaseModel):
     def _explain(cls, error: ValidationError) -> str:
         problem = error.errors()[0]
         reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        reason = reason.partition(", unable to parse")[0]
         if not problem["loc"]:
             return f"{cls.label()}: {reason}"
         field, value = str(problem["loc"][0]), problem["input"]

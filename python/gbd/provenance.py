@@ -1,106 +1,112 @@
-"""Fingerprints of users' code, so that a stored result never outlives the class that made it."""
+"""Fingerprints of users' code, so that a stored result never outlives the class that made it.
 
-import ast
+A fingerprint covers both the files and what is loaded, since either can change without the other.
+"""
+
+import dis
 import hashlib
 import inspect
-import site
 import sys
-import sysconfig
 import uuid
 from collections.abc import Iterator
-from functools import cache
-from importlib.machinery import PathFinder
-from pathlib import Path
-from types import CodeType
+from functools import cache, partial
+from pathlib import PurePath
+from types import CellType, CodeType, FunctionType, MethodType, NoneType
 from typing import Any
+
+from gbd.user_files import home_of, is_installed, source_digest
 
 
 def is_builtin(code: Any) -> bool:
-    return code.__module__.partition(".")[0] == "gbd"
+    """Whether gbd's version settles it. It does not for a method that someone has added to gbd's folders."""
+    parts = code.__module__.split(".")
+    if parts[:2] in (["gbd", "attacks"], ["gbd", "defenses"]):
+        return code.__name__ in sys.modules[f"gbd.{parts[1]}"].__all__
+    return parts[0] == "gbd"
 
 
 @cache
 def code_fingerprint(code: Any) -> str:
-    """A hash that changes with a class or function, its file, or the user's modules that the file imports.
+    """A hash of a class or function. It is kept until `cache_clear`, so that it holds through a study.
 
-    Code that no file settles (a lambda, a local class, a notebook's) gets a token that is never used again.
+    Code that no file settles (a lambda, a local class, a notebook's) matches only while the object lives.
     """
-    home = _home(code)
-    if home is None:
-        return uuid.uuid4().hex[:16]
-    summary = hashlib.sha256(code.__qualname__.encode())
-    for source in sorted(path.read_bytes() for path in {home, *user_modules(code).values()}):
-        summary.update(source)
-    # What is loaded counts too, as the file may have been edited since its import.
-    for member in vars(code).values() if inspect.isclass(code) else [code]:
-        if inspect.isfunction(member) and member.__code__.co_filename == inspect.getfile(code):
-            summary.update(repr(list(_instructions(member.__code__))).encode())
+    summary = hashlib.sha256((source_digest(code) if home_of(code) else _token(code)).encode())
+    for part in _reached(code, (), {}):
+        summary.update(repr(part).encode())
     return summary.hexdigest()[:16]
 
 
-def user_modules(code: Any) -> dict[str, Path]:
-    """The files, by module name, that `code` needs and that belong to no installed package."""
-    home = _home(code)
-    if home is None or _is_installed(home):
-        return {}
-    found = {code.__module__: home}
-    waiting = [code.__module__, *_imported_names(code.__module__, home)]
-    while waiting:
-        for name, path in _files_along(waiting.pop()):
-            if name not in found:
-                found[name] = path
-                waiting.extend(_imported_names(name, path))
-    return found
+@cache
+def _token(code: Any) -> str:
+    return uuid.uuid4().hex
 
 
-def _home(code: Any) -> Path | None:
-    if "<" in getattr(code, "__qualname__", "<") or inspect.ismethod(code):
-        return None
-    file = getattr(sys.modules.get(code.__module__), "__file__", None)
-    return Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
+def _reached(value: Any, names: tuple[str, ...], seen: dict[Any, Any]) -> Iterator[Any]:
+    """The instructions and values that `value` leads to. Of an object, only attributes in `names` count."""
+    if isinstance(value, NoneType | int | float | str | bytes | range | PurePath):
+        yield value
+    elif hasattr(type(value), "__array__"):
+        from gbd.archive import digest
+
+        yield digest({"array": value})
+    elif isinstance(value, set | frozenset):  # whose order differs between processes
+        yield sorted(repr(list(_reached(each, names, {}))) for each in value)
+    elif isinstance(value, tuple):
+        yield len(value)
+        for each in value:
+            yield from _reached(each, names, seen)
+    elif (key := (id(value), None if callable(value) else names)) not in seen:
+        is_root, seen[key] = not seen, value  # held, so that its id is not used again
+        yield getattr(value, "__qualname__", None) if callable(value) else type(value).__name__
+        if isinstance(value, FunctionType):
+            names = tuple(_names(value.__code__))
+        yield from _reached(_parts(value, names, is_root), names, seen)
 
 
-def _imported_names(module: str, path: Path) -> Iterator[str]:
-    """Every name in the file's import statements, those inside functions too."""
-    package = module.split(".") if path.name == "__init__.py" else module.split(".")[:-1]
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            start = package[: len(package) + 1 - node.level] if node.level else []
-            yield from (".".join(filter(None, [*start, node.module, alias.name])) for alias in node.names)
+def _parts(value: Any, names: tuple[str, ...], is_root: bool) -> tuple[Any, ...]:
+    match value:
+        case list():
+            return tuple(value)
+        case dict():
+            return tuple(value.items())
+        case CodeType():
+            return value.co_code, value.co_names, value.co_consts
+        case FunctionType() if is_root or not is_installed(value.__code__.co_filename):
+            read = _names(value.__code__, only=("LOAD_GLOBAL", "LOAD_NAME"))
+            used = {name: value.__globals__[name] for name in read if name in value.__globals__}
+            cells = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
+            return value.__code__, value.__defaults__, value.__kwdefaults__, cells, used
+        case FunctionType() | staticmethod() | classmethod():
+            return (getattr(value, "__wrapped__", None),)
+        case MethodType():
+            return (value.__func__,)
+        case property():
+            return (value.fget,)
+        case partial():
+            return value.func, value.args, value.keywords
+        case type() if is_root or _is_users(value.__module__):
+            own = (item for item in vars(value).items() if item[0][0] != "_" or inspect.isroutine(item[1]))
+            return *value.__bases__, *own
+        case type():
+            return ()
+    if inspect.ismodule(value) and not _is_users(value.__name__):
+        return ()
+    attributes = getattr(value, "__dict__", {})
+    return type(value), *((name, attributes[name]) for name in (*names, "__wrapped__") if name in attributes)
 
 
-def _files_along(dotted: str) -> Iterator[tuple[str, Path]]:
-    """The user's files that importing `a.b.c` would run, found without running them."""
-    parts = dotted.split(".")
-    folders = sys.path
-    for depth, part in enumerate(parts, start=1):
-        spec = PathFinder.find_spec(part, folders)
-        if spec is None:
-            return
-        if spec.origin:
-            path = Path(spec.origin).resolve()
-            if path.suffix != ".py" or _is_installed(path):
-                return
-            yield ".".join(parts[:depth]), path
-        folders = list(spec.submodule_search_locations or [])
-
-
-def _instructions(code: CodeType) -> Iterator[Any]:
-    yield code.co_code, code.co_names
+def _names(code: CodeType, only: tuple[str, ...] = ()) -> Iterator[str]:
+    """The global names and attributes that the code mentions, or those in `only` these instructions."""
+    if only:
+        yield from (each.argval for each in dis.get_instructions(code) if each.opname in only)
+    else:
+        yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _instructions(constant)
-        else:  # a set's order differs between processes
-            yield sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant
+            yield from _names(constant, only)
 
 
-@cache
-def _library_folders() -> list[Path]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return [Path(__file__).resolve().parent, *(Path(folder).resolve() for folder in folders)]
-
-
-def _is_installed(path: Path) -> bool:
-    return any(path.is_relative_to(folder) for folder in _library_folders())
+def _is_users(module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return not is_installed(file) if file else module == "__main__"

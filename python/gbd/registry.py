@@ -18,6 +18,17 @@ from gbd.errors import SettingError
 
 Kind = Literal["attack", "defense"]
 _FOLDERS = {"attack": "attacks", "defense": "defenses"}
+_PLACEHOLDERS = {
+    **dict.fromkeys(["int", "Count"], "N"),
+    **dict.fromkeys(["float", "Amount", "Number"], "NUMBER"),
+    **dict.fromkeys(["bool", "Switch"], "{true,false}"),
+    "str": "TEXT",
+}
+
+
+class Setting(NamedTuple):
+    value: str  # what stands for its value in the help
+    help: str
 
 
 class Entry(NamedTuple):
@@ -25,7 +36,7 @@ class Entry(NamedTuple):
     path: str  # module:Class
     task: str
     summary: str
-    settings: dict[str, str]  # the help of each
+    settings: dict[str, Setting]
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
@@ -60,9 +71,11 @@ def entries(kind: Kind) -> dict[str, Entry]:
         if name := _constants(node).get("name"):
             lineage = list(lineage_of(node))
             task = next((_constants(base)["task"] for base in lineage if "task" in _constants(base)), "any")
-            settings: dict[str, str] = {}
+            settings: dict[str, Setting] = {}
             for base in reversed(lineage):
-                settings |= {field: text or settings.get(field, "") for field, text in _fields(base)}
+                for field, setting in _fields(base):
+                    inherited = settings.get(field, setting).help
+                    settings[field] = setting._replace(help=setting.help or inherited)
             summary = (ast.get_docstring(node) or "").partition("\n")[0]
             if caveat := _constants(node).get("caveat"):
                 summary = f"({caveat}) {summary}"
@@ -76,7 +89,9 @@ def entries(kind: Kind) -> dict[str, Entry]:
 def entry(kind: Kind, name: str) -> Entry:
     known = entries(kind)
     if name.lower() not in known:
-        raise SettingError(f"unknown {kind} {name!r}{suggestion(name, known)}")
+        own = f"; name your own as module:Class, such as my_{kind}:My{kind.title()}"
+        hint = suggestion(name, known)
+        raise SettingError(f"unknown {kind} {name!r}{hint}{'' if 'did you mean' in hint else own}")
     return known[name.lower()]
 
 
@@ -99,20 +114,24 @@ def _constants(node: ast.ClassDef) -> dict[str, str]:
     return found
 
 
-def _fields(node: ast.ClassDef) -> Iterator[tuple[str, str]]:
+def _fields(node: ast.ClassDef) -> Iterator[tuple[str, Setting]]:
     for line, following in pairwise([*node.body, None]):
         match line:
             case ast.AnnAssign(ast.Name(name), annotation):
                 if not name.startswith("_") and "ClassVar" not in ast.unparse(annotation):
-                    yield name, _help(line, following)
+                    yield name, Setting(_placeholder(annotation), _help(following))
 
 
-def _help(line: ast.stmt, following: ast.stmt | None) -> str:
+def _placeholder(annotation: ast.expr) -> str:
+    match annotation:
+        case ast.Subscript(ast.Name("Literal"), ast.Tuple(choices)):
+            return f"{{{','.join(str(ast.literal_eval(choice)) for choice in choices)}}}"
+    kinds = (node.id for node in ast.walk(annotation) if isinstance(node, ast.Name))
+    return next((_PLACEHOLDERS[kind] for kind in kinds if kind in _PLACEHOLDERS), "NAME")
+
+
+def _help(following: ast.stmt | None) -> str:
     match following:
         case ast.Expr(ast.Constant(str(text))):
             return " ".join(text.split())
-    for node in ast.walk(line):
-        match node:
-            case ast.keyword("description", ast.Constant(str(text))):
-                return text
     return ""

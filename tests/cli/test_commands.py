@@ -10,6 +10,7 @@ import pytest
 
 import gbd
 from gbd.cli import commands, main
+from gbd.cli.answer import Answer
 from tests.experiments.studies import write_study
 
 RUN = "run --dataset tiny.npz --attack ld --select random --epochs 2 --workers 1"
@@ -28,7 +29,7 @@ def gbd_says(capsys):
     ("line", "status", "expected"),
     [
         ("--help", 0, "reproduce"),
-        ("run --help", 0, "--select"),
+        ("help run", 0, "--select {random,confidence"),
         ("reproduce", 0, "long-distance"),
         ("run --dataset NCI1 --selct confidence", 2, "unknown option --selct; did you mean '--select'?"),
         ("run --attack ugab", 2, "did you mean 'ugba'?"),
@@ -56,7 +57,18 @@ def test_help_and_slips_are_answered_without_torch(line, status, expected):
         (f"{RUN} --rate 1.5", "rate should be less than"),
         (f"{RUN} --seeds 9-3", "seeds must be"),
         (f"{RUN} --device tpu", "device must be"),
-        (f"{RUN} --out tiny.npz", "tiny.npz"),
+        (f"{RUN} --out tiny.npz", "out must be a folder"),
+        (f"{RUN} --k 3 5", "a list takes commas"),
+        (f"{RUN} --defense Mine", "module:Class"),
+        ("audit my data", "quote a path"),
+        ("audit tiny.npz --out tiny.npz", "must be a folder"),
+        ("audit tiny.npz --seed x", "--seed"),
+        ("demo --out tiny.npz", "must be a folder"),
+        ("reproduce ld-table-2 --seeds x", "seeds must be"),
+        ("sweep tiny.npz", "not UTF-8"),
+        ("sweep .", "Is a directory"),
+        ("report tiny.npz", "holds no study"),
+        ("info \x1b[2J.npz", "\\x1b[2J"),
     ],
 )
 def test_an_error_is_one_line_and_status_2(study, gbd_says, line, expected):
@@ -81,31 +93,42 @@ def test_run_gives_a_record_for_each_seed_and_leaves_nothing_behind(study, gbd_s
         assert [record[f"attack.{key}"] for key in ("target", "rate", "replace")] == [0, 0.05, False]
         assert all(0 <= record[key] <= 1 for key in ("asr", "asr_clean_model", "untriggered_rate"))
         assert record["cad"] == record["clean_model_accuracy"] - record["clean_accuracy"]
-    assert all(line.endswith(" left") for line in err.splitlines())
+    assert err == ""
     assert [file.name for file in Path().iterdir()] == ["tiny.npz"]
 
 
-def test_a_terminal_gets_progress_with_the_time_left(study, monkeypatch):
-    terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
-    monkeypatch.setattr(sys, "stderr", terminal)
+def test_a_terminal_sees_each_long_command_work_and_a_pipe_does_not(study, gbd_says, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
-    assert main(f"{RUN} --seeds 0-1".split()) == 0
-    assert "2/2" in terminal.getvalue()
-    assert "left" in terminal.getvalue()
+    monkeypatch.setenv("FORCE_COLOR", "1")  # which makes rich take a pipe for a terminal
+    assert gbd_says(f"{RUN} --seeds 0-1").err == ""
+    gbd.save(gbd.data.synthetic.citations(200), "nodes.npz")
+    for line, shown in {
+        f"{RUN} --seeds 0-1 --out out --save-attacks saved": "Doing 2 runs.*left",
+        "report out": "Drawing the plots",
+        "info tiny.npz": "Reading the data",
+        "audit nodes.npz": "Auditing",
+    }.items():
+        terminal = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+        monkeypatch.setattr(sys, "stderr", terminal)
+        assert "\x1b" not in gbd_says(line).out
+        assert re.search(shown, terminal.getvalue())
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_output_to_a_full_disk_is_one_error():
+    with open("/dev/full", "w") as full:
+        command = [sys.executable, "-m", "gbd.cli", "reproduce"]
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr) == (2, "gbd: error: No space left on device\n")
 
 
 def test_a_reader_that_leaves_early_changes_no_status(monkeypatch):
-    monkeypatch.setattr(commands, "audit", lambda _: commands.Answer({}, lambda: "suspicious", status=1))
+    monkeypatch.setattr(commands, "audit", lambda _: Answer({}, lambda: "suspicious", status=1))
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "w") as pipe, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", pipe)
         assert main(["audit", "data"]) == 1
-
-
-def test_a_log_file_gets_progress_too(study, gbd_says, monkeypatch):
-    monkeypatch.setattr("gbd.experiments.progress._SECONDS_BETWEEN_LINES", 0)
-    assert re.fullmatch(r"1/2 runs, 0:\d\d:\d\d left\n", gbd_says(f"{RUN} --seeds 0-1").err)
 
 
 def test_a_users_class_takes_its_own_options_and_its_failure_sets_the_status(study, own, gbd_says):
@@ -114,9 +137,11 @@ def test_a_users_class_takes_its_own_options_and_its_failure_sets_the_status(stu
         f"{RUN} --defense {own.module}:Trouble --log notes --at 2 --seeds 0-2 --json", status=2
     )
     assert [(record["seed"], record["defense.at"]) for record in json.loads(out)] == [(0, 2), (1, 2)]
-    assert "1 run failed:" in err
-    assert "seed 2: RuntimeError: no luck at all" in err
-    assert "Traceback" not in err
+    (line,) = [line for line in err.splitlines() if line != "a user's chatter"]
+    assert re.fullmatch(
+        rf"gbd: error: 1 run failed \(.*seed 2\): RuntimeError: no luck at all \({own.module}.py, line \d+\)",
+        line,
+    )
 
 
 def test_a_dry_run_then_a_sweep_then_its_report(study, gbd_says):
@@ -134,10 +159,11 @@ def test_a_dry_run_then_a_sweep_then_its_report(study, gbd_says):
 
 
 def test_an_attack_is_saved_defended_and_exported(study, gbd_says):
-    gbd_says(f"{RUN} --save-attacks saved")
-    (file,) = Path("saved").iterdir()
-    (record,) = json.loads(gbd_says(f"run --backdoor {file} --defense subsample --epochs 2 --json").out)
-    assert (record["attack"], record["defense"]) == ("ld", "subsample")
+    gbd_says(f"{RUN} --seeds 0-1 --save-attacks saved")
+    file, other = Path("saved").iterdir()
+    line = f"run --backdoor {file} {other} --defense subsample --epochs 2 --workers 1 --json"
+    records = json.loads(gbd_says(line).out)
+    assert [(record["attack"], record["defense"]) for record in records] == [("ld", "subsample")] * 2
     assert "poisoned.npz" in gbd_says(f"export {file} exported").out
 
 

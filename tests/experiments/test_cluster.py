@@ -59,6 +59,5 @@ def test_a_sweep_outlives_a_killed_worker_and_shares_its_results(study, own, clu
     assert own.calls("learn-0") == learned
 
     own.file.write_text(own.file.read_text().replace("MARK = 1.0", "MARK = 22.0"))
-    del sys.modules[own.module]
     edited = sweep(config | {"seeds": 0}, "out", scheduler=cluster.address)
     assert [record["mark"] for record in edited.records] == [22.0] * 2

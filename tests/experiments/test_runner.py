@@ -95,12 +95,23 @@ def test_changed_settings_add_records(study):
 
 def test_an_edited_class_is_run_again(study, own):
     config = {"dataset": "tiny.npz", "attack": own.attack, "epochs": 2}
-    sweep(config, "out")
+    sweep(config, "out", save_attacks="saved")
+    assert sweep(config, "out").reused == 1
     own.file.write_text(own.file.read_text().replace("MARK = 1.0", "MARK = 22.0"))
-    del sys.modules[own.module]
-    assert sweep(config, "out").reused == 0
+    assert sweep(config, "out", save_attacks="saved").reused == 0
     assert [record["mark"] for record in Folder("out").records()] == [22.0]
     assert len(own.calls("learn-0")) == 2
+    with pytest.raises(gbd.SettingError, match="change to the attack's code; keep one"):
+        sweep({"backdoor": "saved"})
+
+
+def test_an_edited_model_or_defense_is_run_again(study, own, trainings):
+    study |= {"model": f"{own.module}:Net", "defense": own.defense, "seeds": 0}
+    (before,) = sweep(study, "out").records
+    own.file.write_text(own.file.read_text().replace("global_mean_pool", "global_add_pool"))
+    (after,) = sweep(study, "out").records
+    assert (len(trainings), len(own.calls("defend-0"))) == (4, 2)
+    assert Folder("out").records() == [after] != [before]
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -111,7 +122,7 @@ def test_a_failed_run_is_reported_and_tried_again_later(study, own, workers):
         results = sweep(study, "out")
     assert [record["seed"] for record in results.records] == [0, 2]
     (failure,) = results.failures
-    assert failure["cause"] == "RuntimeError: no luck at all"
+    assert failure["cause"].startswith(f"RuntimeError: no luck at all ({own.module}.py, line ")
     assert failure["run"].endswith("Trouble, gcn, seed 1")
     assert Folder("out").failures() == [failure]
     own.cause("")
@@ -211,6 +222,17 @@ def test_presets_share_runs_and_carry_the_papers_figures(study, trainings):
     assert [bar.get_height() for bar in plot.draw().axes[0].patches] == [80]
 
 
+def test_a_preset_on_more_data_keeps_its_earlier_rows_and_their_figures(study):
+    cell = study | {"dataset": "synthetic-molecules", "seeds": 0}
+    probe = Probe("Sizes", cell, _sizes, "bar", "", "count")
+    preset = Preset("one", "One", [cell], [Published(cell, {"asr": 0.5}, "Table 1")], [probe])
+    sweep(preset, "out", workers=1)
+    sweep(preset, "out", workers=1, dataset="tiny.npz")
+    (table,) = Report("out").tables
+    assert [row.published for row in table.rows] == [{"asr": [0.5, None, "Table 1"]}, {}]
+    assert len(table.probes[0]["panels"]) == 2
+
+
 def test_a_node_study_records_its_protocol_and_draws_the_trigger():
     config = {"attack": "sba", "budget": 4, "defense": ["none", "prune"], "epochs": 2}
     results = sweep({"dataset": synthetic.citations(200), **config}, workers=1)
@@ -249,7 +271,7 @@ def test_swept_features_are_named_in_records_and_tables(study):
 
 
 def test_a_bad_folder_for_attacks_is_refused_before_any_training(study, trainings):
-    with pytest.raises(FileExistsError):
+    with pytest.raises(gbd.SettingError, match="save_attacks must be a folder"):
         sweep(study, save_attacks="tiny.npz", workers=1)
     assert not trainings
 

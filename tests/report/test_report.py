@@ -1,11 +1,17 @@
 import csv
+import io
 import re
+import shutil
+import subprocess
 
 import pytest
 from scipy import stats
 
 from gbd.errors import DataError
 from gbd.report import Report
+from gbd.report.grids import Grid
+from gbd.report.latex import as_latex
+from gbd.report.sheets import as_csv
 from tests.report.studies import FORMULA, HOSTILE, write_folder, write_hostile_folder
 
 LD, RANDOM = [0.8, 0.9, 0.7, 0.85], [0.6, 0.75, 0.4, 0.7]
@@ -117,3 +123,31 @@ def test_names_stay_text_in_latex(hostile):
 def test_each_kind_of_plot_is_written_inside_the_folder(hostile):
     names = sorted(file.name for file in (hostile / "report/plots").iterdir())
     assert names == ["attack-k.svg", "defenses.svg", "trigger-_script_document_title_run_script_.svg"]
+
+
+def test_latex_sets_minus_signs_and_makes_no_dashes():
+    assert r"a-{}-b-1 & $-$1.5 \\" in as_latex([Grid("", ["name", "CAD"], [["a--b-1", "-1.5"]], 1)])
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_odd_names_and_thousands_of_rows(hostile, tmp_path):
+    long = Grid("Long", ["name", "ASR"], [["Größe [1]", "-1.0"]] * 2600, 1)
+    body = Report(hostile).latex() + as_latex([long])
+    start = r"\documentclass{article}\usepackage{booktabs,adjustbox}\begin{document}"
+    (tmp_path / "paper.tex").write_text(start + body + r"\end{document}", "utf-8")
+    command = ["pdflatex", "-draftmode", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    if re.search(r"File `\w+\.sty' not found", done.stdout):
+        pytest.skip("needs LaTeX's booktabs and adjustbox")
+    assert done.returncode == 0, done.stdout[-1000:]
+
+
+def test_csv_keeps_signed_ids_and_line_breaks_and_disarms_formulas():
+    ids = ["-5", "-5+1", " =1", "a\rb", "@a"]
+    lines = csv.DictReader(io.StringIO(as_csv({"id": each} for each in ids), newline=""))
+    assert [line["id"] for line in lines] == ["-5", "'-5+1", "' =1", "a\rb", "'@a"]
+
+
+def test_bare_records_are_refused_by_name():
+    with pytest.raises(TypeError, match="source must be a study's folder"):
+        Report([{"asr": 1.0}])

@@ -5,14 +5,16 @@ import io
 import json
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import TextIO
 
+from gbd.cli.answer import FAILED, INTERRUPTED
 from gbd.cli.arguments import parse
-from gbd.experiments.cause import describe_failures, one_line
+from gbd.experiments.cause import describe_failures, one_line, printable
+from gbd.progress import working
 
-_FAILED = 2
-_INTERRUPTED = 130
+_ERROR = "gbd: error: "
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -21,37 +23,41 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _run(words)
     except KeyboardInterrupt:
-        print("gbd: interrupted; with --out, the same command finishes the rest", file=sys.stderr)
-        return _INTERRUPTED
+        resumes = words[:1] in (["sweep"], ["reproduce"]) or (words[:1] == ["run"] and "--out" in words)
+        _say(f"gbd: interrupted{'; the same command finishes the rest' if resumes else ''}", sys.stderr)
+        return INTERRUPTED
     except Exception as error:
         if "--traceback" in words:
-            import traceback
-
             traceback.print_exc()
-        _say(f"gbd: error: {one_line(error)}", sys.stderr)
-        return _FAILED
+        _say(_ERROR + one_line(error), sys.stderr)
+        return FAILED
 
 
 def _run(words: list[str]) -> int:
     arguments = parse(words)
-    from gbd.cli import commands
+    # What a user's class prints stays out of the results.
+    with working("Starting"), contextlib.redirect_stdout(sys.stderr):
+        from gbd.cli import commands
 
-    with contextlib.redirect_stdout(sys.stderr):  # what a user's class prints stays out of the results
         answer = getattr(commands, arguments.command)(arguments)
+        output = json.dumps(answer.value, indent=2) if arguments.json else answer.text()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    if output := json.dumps(answer.value, indent=2) if arguments.json else answer.text():
+    if output:
         _say(output, sys.stdout)
     for note in answer.notes:
-        _say(note, sys.stderr)
+        _say(printable(note), sys.stderr)
     if answer.failures:
-        _say(describe_failures(answer.failures, arguments.traceback), sys.stderr)
-    return _FAILED if answer.failures else answer.status
+        prefix = _ERROR if answer.status == FAILED else "gbd: warning: "
+        _say(describe_failures(answer.failures, arguments.traceback, prefix), sys.stderr)
+    return answer.status
 
 
 def _say(text: str, stream: TextIO) -> None:
     """A reader that has seen enough, as `head` does, changes no exit status."""
     try:
         print(text, file=stream, flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):
+            raise

@@ -3,60 +3,59 @@
 import os
 import shlex
 from argparse import Namespace
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import gbd
 from gbd import experiments
+from gbd.cli.answer import FAILED, FOUND, Answer
+from gbd.errors import SettingError
 from gbd.experiments import options, presets
-from gbd.experiments.cause import describe_failures
 from gbd.experiments.study import read_study
-
-
-@dataclass(frozen=True)
-class Answer:
-    value: Any
-    """For --json."""
-    text: Callable[[], str]
-    notes: Sequence[str] = ()
-    """For standard error."""
-    failures: Sequence[dict[str, str]] = ()
-    status: int = 0
+from gbd.progress import working
 
 
 def demo(arguments: Namespace) -> Answer:
     from gbd.experiments.demo import DEMO, NOTICE
 
-    print(NOTICE + "\n" if arguments.json else "Running two studies on synthetic data...\n", flush=True)
     answer = _carry_out(experiments.Sweep(DEMO, out=arguments.out), with_report=bool(arguments.out))
-    return replace(answer, text=lambda: f"{answer.text()}\n\n{NOTICE}")
-
-
-def load_data(arguments: Namespace) -> Any:
-    from gbd.data import load
-
-    loading = {key: value for key in options.LOADING if (value := getattr(arguments, key))}
-    return load(arguments.data, **loading)
+    notes = [NOTICE, *answer.notes] if arguments.json else answer.notes
+    return answer._replace(text=lambda: f"{answer.text()}\n\n{NOTICE}", notes=notes)
 
 
 def audit(arguments: Namespace) -> Answer:
-    from gbd.cli import audit
+    from gbd.report.audit import as_text, write_files, write_suspects
 
-    return audit.audit(arguments)
+    if arguments.format and not arguments.clean:
+        raise SettingError("--format is that of the cleaned copy, so it needs --clean")
+    out, clean = (path and Path(path).expanduser().resolve() for path in (arguments.out, arguments.clean))
+    if out and out.is_file():
+        raise SettingError(f"--out must be a folder, and {arguments.out} is a file")
+    data = _load(arguments)
+    for name, folder in (("the data", data.origin), ("the cleaned copy", clean)):
+        if out and folder and out.is_relative_to(Path(folder).resolve()):
+            raise SettingError(f"--out must be outside {name}, which is {folder}")
+    with working("Auditing"):
+        findings = gbd.audit(data, seed=arguments.seed)
+    notes = list(data.notes)
+    with working("Writing"):
+        if clean:
+            gbd.save(findings.cleaned, clean, arguments.format)
+            write_suspects(findings, removed := clean.with_name(f"{clean.name}.removed.csv"))
+            notes.append(f"Wrote {clean}. Its changes, {len(findings.suspects)} in all, are in {removed}.")
+        if out:
+            notes.append(
+                f"Wrote {write_files(findings, out)}, with the scores, suspects and guard beside it."
+            )
+    status = FOUND if findings.verdict == "suspicious" else 0
+    return Answer(findings.to_json(), lambda: as_text(findings), notes, status=status)
 
 
 def info(arguments: Namespace) -> Answer:
-    from gbd.data import describe
+    from gbd.report.text import as_facts
 
-    facts = describe(load_data(arguments))
-
-    def text() -> str:
-        from gbd.report.text import as_facts
-
-        return as_facts(facts)
-
-    return Answer(facts, text)
+    facts = gbd.data.describe(_load(arguments))
+    return Answer(facts, lambda: as_facts(facts))
 
 
 def run(arguments: Namespace) -> Answer:
@@ -84,23 +83,29 @@ def report(arguments: Namespace) -> Answer:
     from gbd.report import Report
 
     made = Report(arguments.folder)
-    notes = [f"Warning: {describe_failures(made.failures, arguments.traceback)}"] if made.failures else []
+    notes = []
     if outdated := experiments.Folder(arguments.folder).outdated():
         notes.append(f"Records left out because their data or code has changed since: {outdated}.")
     if arguments.out or not arguments.json:
         page = made.write(arguments.out or Path(arguments.folder, "report"), arguments.plots)
         notes.append(_written(page))
-    return Answer(made.records, made.__str__, notes)
+    return Answer(made.records, made.__str__, notes, made.failures)
 
 
 def export(arguments: Namespace) -> Answer:
-    from gbd import attacks
     from gbd.experiments.plugins import import_class
 
     if arguments.attack and ":" in arguments.attack:
         import_class(arguments.attack, Path.cwd())
-    files = experiments.export(attacks.load(arguments.file), arguments.out, arguments.format)
+    with working("Exporting"):
+        files = experiments.export(gbd.attacks.load(arguments.file), arguments.out, arguments.format)
     return Answer([str(file) for file in files], lambda: "\n".join(map(str, files)))
+
+
+def _load(arguments: Namespace) -> Any:
+    loading = {key: value for key in options.LOADING if (value := getattr(arguments, key))}
+    with working("Reading the data"):
+        return gbd.load(arguments.data, **loading)
 
 
 def _start(study: "experiments.Sweep", arguments: Namespace, with_report: bool = False) -> Answer:
@@ -124,7 +129,8 @@ def _carry_out(study: "experiments.Sweep", with_report: bool) -> Answer:
         notes.append(_written(Report(study.out).write(Path(study.out, "report"))))
     elif study.out and results.outcomes:
         notes.append(f"For plots, CSV, LaTeX and HTML: gbd report {shlex.quote(study.out)}")
-    return Answer(results.records, lambda: str(Report(results)), notes, results.failures)
+    status = FAILED if results.failures else 0
+    return Answer(results.records, lambda: str(Report(results)), notes, results.failures, status)
 
 
 def _written(page: Path) -> str:

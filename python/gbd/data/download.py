@@ -1,7 +1,6 @@
 """Fetches a public data set into the cache, once, and only if it can be read."""
 
 import os
-import sys
 from pathlib import Path
 
 import platformdirs
@@ -10,6 +9,7 @@ from gbd.archive import atomic_write
 from gbd.data.catalog import Source
 from gbd.data.reading import holds_data, read
 from gbd.errors import DataError
+from gbd.progress import Task, working
 
 _TIMEOUT_SECONDS = 30
 
@@ -43,14 +43,13 @@ def _fetch_all(source: Source, home: Path, folder: Path) -> None:
     import requests
 
     folder.mkdir(parents=True)
-    fetch = pooch.HTTPDownloader(
-        progressbar=sys.stderr.isatty(), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS
-    )
     mirror = os.environ.get("GBD_MIRROR", "").rstrip("/")
     for file, public_url in source.urls.items():
         url = f"{mirror}/{file}" if mirror else public_url
         try:
-            fetch(url, str(folder / file), None)
+            with working(f"Downloading {file}") as task:
+                fetch = pooch.HTTPDownloader(_Bar(task), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
+                fetch(url, str(folder / file), None)
         except requests.HTTPError as error:
             status = error.response.status_code if error.response is not None else None
             if status == requests.codes.not_found:
@@ -65,6 +64,15 @@ def _fetch_all(source: Source, home: Path, folder: Path) -> None:
     except DataError as error:
         cause = str(error).replace(f"{folder}{os.sep}", "").removeprefix(f"{folder}: ")
         raise DataError(f"the download of {source.name} cannot be used, and was not kept: {cause}") from None
+
+
+class _Bar:
+    """What pooch asks of a progress bar. It sets `total`, to 0 if the server does not say."""
+
+    def __init__(self, task: Task) -> None:
+        self.total = 0
+        self.update = lambda size: task.advance(size, self.total or None)
+        self.reset = self.close = lambda: None
 
 
 def _by_hand(source: Source, home: Path, cause: str) -> DataError:

@@ -14,10 +14,14 @@ __all__ = ["Folder", "Results", "Sweep", "export", "presets", "sweep"]
 _HOMES = {"Folder": "folder", "export": "exports", **dict.fromkeys(["Results", "Sweep", "sweep"], "runner")}
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     # Loaded on first use: the command line's help and the reports need no torch.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     if name == "presets":
         return import_module(f"{__name__}.presets")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = _load

@@ -1,26 +1,40 @@
 """Say in one line why something failed."""
 
+import traceback
 from collections.abc import Sequence
+from pathlib import Path
 
 from gbd.errors import GbdError
+from gbd.user_files import is_installed
 
 
 def one_line(error: BaseException) -> str:
-    """The cause of any error as one line. Errors that are not gbd's own keep their type's name."""
+    """The cause of any error. One that is not gbd's own keeps its type, and its place in the user's code."""
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    text = " ".join(str(error).split())
-    return text if isinstance(error, GbdError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+        return printable(f"{error.filename}: {error.strerror}" if error.filename else error.strerror)
+    text = printable(" ".join(str(error).split()))
+    if isinstance(error, GbdError):
+        return text
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if each.filename.endswith(".py") and not is_installed(each.filename)]
+    place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {text}".removesuffix(": ") + place
 
 
-def describe_failures(failures: Sequence[dict[str, str]], tracebacks: bool = False) -> str:
+def describe_failures(failures: Sequence[dict[str, str]], tracebacks: bool = False, prefix: str = "") -> str:
     """One line for each cause, with the first run that it struck."""
     by_cause: dict[str, list[dict[str, str]]] = {}
     for failure in failures:
         by_cause.setdefault(failure["cause"], []).append(failure)
-    lines = [f"{len(failures)} {'run' if len(failures) == 1 else 'runs'} failed:"]
+    lines = []
     for cause, (first, *others) in by_cause.items():
-        lines.append(f"  {first['run']}{f' (and {len(others)} more)' if others else ''}: {cause}")
+        which = f"{len(others) + 1} runs failed (first: " if others else "1 run failed ("
         if tracebacks:
             lines.append(first["traceback"])
+        lines.append(printable(f"{prefix}{which}{first['run']}): {cause}"))
     return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """With control characters, which would steer a terminal, as escapes."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

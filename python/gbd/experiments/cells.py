@@ -85,11 +85,19 @@ def _starts(
         fixed = [key for key in config if key in ("dataset", "protocol", *options.LOADING)]
         for key in fixed + [key for key, (role, _) in routes.items() if role == "attack"]:
             raise SettingError(f"{key} cannot go with backdoor: a saved attack has its own data and settings")
+        twins: dict[str, Source] = {}
         for given in axis("backdoor", config["backdoor"]):
             for source, backdoor in sources.saved(given):
                 if attacks and type(backdoor.attack) not in [choice.name for choice in attacks]:
                     raise SettingError(
                         f"{source.place} holds the attack {backdoor.attack.label()}; drop attack"
+                    )
+                made = [backdoor.attack.key(), backdoor.seed, backdoor.clean_split.fingerprint]
+                twin = twins.setdefault(digest([source.name, source.fingerprint, made]), source)
+                if twin.key != source.key:
+                    raise SettingError(
+                        f"{twin.place} and {source.place} differ, though their attack, settings, data and "
+                        "seed are the same, as after a change to the attack's code; keep one"
                     )
                 choice = Choice(type(backdoor.attack), backdoor.attack.settings())
                 # The split is all that tells two protocols' attacks apart, and they must not share a row.

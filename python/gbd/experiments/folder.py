@@ -6,16 +6,16 @@ failures/ID.json   why a run failed         shared/       models and attacks tha
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from gbd.archive import atomic_write, load_state, save_state
+from gbd.archive import atomic_write
 from gbd.errors import DataError
-from gbd.memo import State
+from gbd.experiments.store import DiskStore
 
 FORMAT = 1
 _RUN_FILE = re.compile(r"([0-9a-f]+)-([0-9]+)\.json")
@@ -51,15 +51,18 @@ class Folder:
         return len(self._run_ids("records", current=False))
 
     def outcomes(self, kind: str = "records") -> Iterator[tuple[str, Outcome]]:
+        """The id and the content of each file in `records` or `failures` that is up to date."""
         return ((run_id, _read(self._file(kind, run_id))) for run_id in self._run_ids(kind, current=True))
 
     def finished(self, run_id: str) -> Outcome | None:
+        """A run's outcome, if it is stored and whole."""
         try:
             return _read(self._file("records", run_id))
         except (FileNotFoundError, _DamagedError):
             return None
 
     def keep(self, run_id: str, outcome: Outcome) -> None:
+        """Store a run's outcome or its failure."""
         if "failure" in outcome:
             _write(self._file("failures", run_id), outcome)
         else:
@@ -67,6 +70,7 @@ class Folder:
             self._file("failures", run_id).unlink(missing_ok=True)
 
     def index(self) -> dict[str, Any]:
+        """How the runs form tables, and what each depends on."""
         try:
             return _read(self.path / "index.json")
         except FileNotFoundError:
@@ -86,12 +90,11 @@ class Folder:
             index["variants"] |= variants
             index["latest"] |= {name: sorted(states) for name, states in latest.items()}
             for name, section in sections.items():
-                # Presets are tables of their own; all else that is run here joins one unnamed table.
-                earlier = {} if name else index["sections"].get(name, {}).get("cells", {})
-                index["sections"][name] = {**section, "cells": earlier | section["cells"]}
+                index["sections"][name] = _joined(index["sections"].get(name, section), section)
             _write(self.path / "index.json", index)
 
-    def store(self, group: str) -> "DiskStore":
+    def store(self, group: str) -> DiskStore:
+        """Where a group of runs keeps what they share."""
         return DiskStore(self.path / "shared" / group)
 
     def _run_ids(self, kind: str, current: bool) -> list[str]:
@@ -113,33 +116,14 @@ class Folder:
         return self.path / kind / f"{run_id}.json"
 
 
-class DiskStore:
-    """Shared results, one file each. The system frees the lock of a process that dies while computing."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def fetch(self, name: str, compute: Callable[[], State]) -> State:
-        if (state := self._load(name)) is not None:
-            return state
-        self.path.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.path / f"{name}.lock"):
-            if (state := self._load(name)) is None:
-                state = compute()
-                save_state(self.file(name), state, "shared")
-        return state
-
-    def file(self, name: str) -> Path:
-        return self.path / f"{name}.gbd"
-
-    def files(self) -> list[Path]:
-        return [file for file in self.path.glob("[!.]*.gbd") if self._load(file.stem) is not None]
-
-    def _load(self, name: str) -> State | None:
-        try:
-            return load_state(self.file(name), "shared") if self.file(name).exists() else None
-        except DataError:  # damaged, so computed again
-            return None
+def _joined(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """A table keeps the rows and the panels of earlier plans, such as those on another data set."""
+    panels = {probe["title"]: probe["panels"] for probe in earlier.get("probes", [])}
+    probes = [
+        {**probe, "panels": panels.get(probe["title"], {}) | probe["panels"]}
+        for probe in later.get("probes", [])
+    ]
+    return {**later, "cells": earlier["cells"] | later["cells"], "probes": probes}
 
 
 class _DamagedError(DataError):

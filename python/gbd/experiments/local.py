@@ -153,7 +153,9 @@ class _Worker:
 
 def _serve(pipe: Connection, work: Callable[[], _Work], started: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which stops its workers
-    sys.stdout = sys.stderr  # what a user's class prints stays out of the results
+    # What a user's class prints stays out of the results. The stream is a new one, since the progress
+    # line's thread may have held the old one's lock at the fork.
+    sys.stdout = sys.stderr = os.fdopen(2, "w", buffering=1, errors="backslashreplace", closefd=False)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     runs, bench = work()
     started.value = True

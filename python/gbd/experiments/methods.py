@@ -50,7 +50,7 @@ def resolve_model(choice: Choice, folder: Path) -> Choice:
     if not (isinstance(given, str) or inspect.isclass(given) or inspect.isfunction(given)):
         raise SettingError(
             "model must be a name, or a class or function that takes (num_features, num_classes), "
-            f"not a {type(given).__name__}"
+            f"not a {type(given).__name__}; each run builds its own, under its seed"
         )
     return Choice(given, choice.settings, choice.label)
 

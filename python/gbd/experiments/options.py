@@ -1,61 +1,84 @@
-"""The keys of a study, which are also the options of `gbd run`, each with its help. Needs no torch."""
+"""The keys of a study, which are also the options of `gbd run`. Needs no torch."""
+
+from typing import NamedTuple
 
 from gbd import registry
 
 ROLES: tuple[registry.Kind, ...] = ("attack", "defense")
 
+
+class Option(NamedTuple):
+    value: str
+    """What stands for its value in the help."""
+    help: str
+
+
 STUDY = {
-    "dataset": "A data set's name, or a path.",
-    "attack": "An attack's name, or your own as module:Class.",
-    "backdoor": "A saved attack, or a folder of them, in place of a data set and an attack.",
-    "defense": "A defense's name, none (the default), or your own as module:Class.",
-    "model": "The victim: gcn (the default), gin, gat, sage, or your own as module:Class.",
-    "seeds": "Such as 7, 30-39 or 1,4,9. Each draws the split, the attack and the weights. Default: 0.",
-    "protocol": "How the data is split. Default: the usual protocol for the task.",
-    "device": "cpu (the default) or cuda.",
+    "dataset": Option("DATA", "A data set's name, or a path."),
+    "attack": Option("NAME", "An attack from the list below, or your own as module:Class."),
+    "backdoor": Option("PATH", "Saved attacks, or a folder of them, in place of a data set and an attack."),
+    "defense": Option("NAME", "A defense from the list below, or your own as module:Class. Default: none."),
+    "model": Option("NAME", "The victim: gcn, gin, gat, sage, or your own as module:Class. Default: gcn."),
+    "seeds": Option("SEEDS", "Such as 7, 30-39 or 1,4,9. Each seed is one repetition. Default: 0."),
+    "protocol": Option(
+        "NAME",
+        "The split: stratified (the default for graphs), inductive (for nodes), 80-20 (nodes only) or own.",
+    ),
+    "device": Option("DEVICE", "cpu, cuda or cuda:N. Default: cpu."),
 }
 
 LOADING = {
-    "features": "The node features: labels, attributes, both (all for TU sets) or degree.",
-    "repeats": "For a repeated edge whose values differ: refuse (the default), or first to keep the first.",
+    "features": Option("KIND", "The node features: labels, attributes, both or degree."),
+    "repeats": Option("RULE", "For a repeated edge whose values differ: refuse (the default), or first."),
 }
 
 TRAINING = {
-    "epochs": "The most epochs to train for.",
-    "patience": "Epochs without a better validation loss before training stops, or none.",
-    "batch_size": "Graphs in a batch.",
-    "lr": "Adam's learning rate.",
-    "weight_decay": "Adam's weight decay.",
-    "keep": "Which weights to keep: best or last.",
-    "monitor": "The validation figure that picks the best epoch: loss or accuracy.",
-    "hidden": "The width of a layer.",
-    "layers": "The number of layers.",
-    "dropout": "The dropout rate.",
-    "heads": "GAT's attention heads.",
-    "self_loops": "Whether a node reads itself.",
-    "head": "Whether a linear classifier follows the last layer.",
+    "epochs": Option("N", "The most epochs to train for."),
+    "patience": Option("N", "Epochs without a better validation result before training stops, or none."),
+    "batch_size": Option("N", "Graphs or nodes in a batch, or none for all."),
+    "lr": Option("NUMBER", "Adam's learning rate."),
+    "weight_decay": Option("NUMBER", "Adam's weight decay."),
+    "keep": Option("{best,last}", "The epoch whose weights are kept."),
+    "monitor": Option("{loss,accuracy}", "The validation figure that picks the best epoch."),
+    "hidden": Option("N", "The width of a layer."),
+    "layers": Option("N", "The number of layers."),
+    "dropout": Option("NUMBER", "The dropout rate."),
+    "heads": Option("N", "GAT's attention heads."),
+    "self_loops": Option("{true,false}", "Whether a node of a GCN reads itself."),
+    "head": Option("{true,false}", "Whether a linear classifier follows the last layer."),
 }
 
-EVALUATION = {"all_at_once": "Trigger all target nodes together, not each alone."}
+EVALUATION = {"all_at_once": Option("{true,false}", "Trigger all attacked nodes together, not each alone.")}
 
 RUNNER = {
-    "out": "The folder for the records. The same command resumes in it.",
-    "workers": "Processes to run in. Default: one for each core.",
-    "threads": "Threads for each run. Default: 1.",
-    "scheduler": "The address of a Dask scheduler to run on.",
-    "save_attacks": "A folder to save each fitted attack in.",
+    "out": Option("DIR", "The folder for the records. The same command resumes in it."),
+    "workers": Option("N", "Processes to run in. Default: one for each core."),
+    "threads": Option("N", "Threads for each run. Default: 1."),
+    "scheduler": Option("ADDRESS", "A Dask scheduler to run on, such as tcp://HEAD:8786."),
+    "save_attacks": Option("DIR", "A folder to save each fitted attack in."),
 }
 
 GENERAL = STUDY | LOADING | TRAINING | EVALUATION
 
 
-def method_settings(role: registry.Kind) -> dict[str, str]:
-    """The settings of the built-in attacks or defenses, each with its help and the methods that have it."""
+def method_settings(role: registry.Kind) -> dict[str, Option]:
+    """The settings of the built-in attacks or defenses. Each help ends with the methods that it is for."""
+    methods = registry.entries(role).values()
     owners: dict[str, dict[str, list[str]]] = {}
-    for method in registry.entries(role).values():
-        for setting, text in method.settings.items():
-            owners.setdefault(setting, {}).setdefault(text, []).append(method.name)
+    values: dict[str, str] = {}
+    for method in methods:
+        for name, setting in method.settings.items():
+            owners.setdefault(name, {}).setdefault(setting.help, []).append(method.name)
+            values.setdefault(name, setting.value)
+    groups = {tuple(each.name for each in methods): f"all {role}s"} | {
+        tuple(each.name for each in methods if each.task == task): f"{task} {role}s"
+        for task in ("graph", "node")
+    }
+
+    def meaning(text: str, names: list[str]) -> str:
+        return f"{text} [{groups.get(tuple(names)) or ', '.join(names)}]"
+
     return {
-        setting: " ".join(f"[{', '.join(names)}] {text}" for text, names in meanings.items())
-        for setting, meanings in owners.items()
+        name: Option(values[name], " ".join(meaning(*each) for each in meanings.items()))
+        for name, meanings in owners.items()
     }

@@ -18,9 +18,10 @@ from gbd.experiments.folder import Folder, Outcome, Record
 from gbd.experiments.local import run_here, run_in_processes
 from gbd.experiments.plan import Plan
 from gbd.experiments.presets import Preset
-from gbd.experiments.progress import progress_bar
 from gbd.experiments.run import Bench, Run
 from gbd.experiments.study import normalized, read_study
+from gbd.progress import working
+from gbd.provenance import code_fingerprint
 
 Study = str | PathLike[str] | Mapping[str, Any] | Preset
 
@@ -30,38 +31,47 @@ class Results:
     """The records of a study's runs in its own order, and the run and cause of each failure."""
 
     outcomes: dict[str, Outcome]
+    """What each finished run left, by its id."""
     failures: list[dict[str, str]]
+    """The `run`, `cause` and `traceback` of each failure."""
     sections: dict[str, dict[str, Any]]
+    """How the runs form tables."""
     reused: int
     """How many runs were finished before this call."""
 
     @property
     def records(self) -> list[Record]:
+        """A flat dict of settings and metrics for each finished run."""
         return [outcome["record"] for outcome in self.outcomes.values() if "record" in outcome]
 
 
 class Sweep:
     """A checked study: a TOML file, a mapping with the same keys, or a preset. `overrides` replace keys."""
 
-    def __init__(self, study: Study, *, quick: bool = False, **overrides: Any) -> None:
+    def __init__(self, study: Study, *, quick: bool = False, progress: bool = True, **overrides: Any) -> None:
+        if not isinstance(study, str | PathLike | Mapping | Preset):
+            raise TypeError(f"study must be a path, a dict or a preset, not a {type(study).__name__}")
         config, home = {}, Path.cwd()
         if isinstance(study, Mapping):
             config = normalized(study)
         elif not isinstance(study, Preset):
             config, home = read_study(study), Path(study).expanduser().parent
-        config |= overrides
+        config |= normalized(overrides)
         given = {key: config.pop(key, None) for key in options.RUNNER}
+        self._progress = progress
         self._workers, self._threads = _count(given, "workers"), _count(given, "threads") or 1
         self._scheduler = _text(given, "scheduler")
         self._attack_folder, self.out = _path(given, "save_attacks"), _path(given, "out")
         if self._scheduler and self._workers:
             raise SettingError("workers cannot go with scheduler: the cluster has its own workers")
+        code_fingerprint.cache_clear()  # a user's class may have changed since the last study
         self._plan = Plan()
-        if isinstance(study, Preset):
-            self._plan.add_preset(study, quick, config, home)
-        else:
-            self._plan.add_study(config, home)
-        self._plan.check(self._plan.ordered(list(self._plan.runs.values())))
+        with working("Reading the data and checking the study", wanted=progress):
+            if isinstance(study, Preset):
+                self._plan.add_preset(study, quick, config, home)
+            else:
+                self._plan.add_study(config, home)
+            self._plan.check(self._plan.ordered(list(self._plan.runs.values())))
 
     def work(self) -> list[dict[str, Any]]:
         """Each run's settings, and whether it is finished. Nothing is run or written."""
@@ -70,7 +80,7 @@ class Sweep:
             for run in self._plan.runs.values()
         ]
 
-    def run(self, progress: bool = True) -> Results:
+    def run(self) -> Results:
         """Run whatever the folder lacks. Without a folder, nothing is kept."""
         if self._attack_folder:  # a bad path must not show only when the work is done
             Path(self._attack_folder).mkdir(parents=True, exist_ok=True)
@@ -83,11 +93,13 @@ class Sweep:
             pending = plan.ordered([run for run in plan.runs.values() if outcomes[run.id] is None])
             reused = len(outcomes) - len(pending)
             bench = Bench(plan.sources, folder.store, self._threads)
-            advance = stack.enter_context(progress_bar(len(outcomes), reused, progress))
+            total = len(outcomes)
+            text = "Running" if total == 1 else f"Doing {total:,} runs"
+            task = stack.enter_context(working(text, total if total > 1 else None, reused, self._progress))
             for run, outcome in stack.enter_context(closing(self._carry_out(pending, bench, folder))):
                 folder.keep(run.id, outcome)
                 outcomes[run.id] = outcome
-                advance()
+                task.advance()
             finished = {key: each for key, each in outcomes.items() if each and "failure" not in each}
             if self._attack_folder:
                 self._save_attacks([plan.runs[key] for key in finished], bench, Path(self._attack_folder))
@@ -128,9 +140,9 @@ def sweep(
     """Run a study, or what is left of it in the folder `out`. A failed run does not stop the others.
 
     `overrides` replace the study's keys, `workers`, `threads`, `scheduler` and `save_attacks` among them.
-    `quick` is a preset's quick mode.
+    `quick` is a preset's quick mode. `progress` shows only on a terminal.
     """
-    results = Sweep(study, quick=quick, **overrides, **({"out": out} if out else {})).run(progress)
+    results = Sweep(study, quick=quick, progress=progress, **overrides, **({"out": out} if out else {})).run()
     if results.failures:
         warnings.warn(describe_failures(results.failures), RuntimeWarning, stacklevel=2)
     return results
@@ -157,4 +169,7 @@ def _text(given: dict[str, Any], key: str) -> str | None:
 def _path(given: dict[str, Any], key: str) -> str | None:
     """A shell leaves the ~ of --out=~/x as it is."""
     value = _text(given, key)
-    return value and os.path.expanduser(value)
+    path = value and os.path.expanduser(value)
+    if path and os.path.isfile(path):
+        raise SettingError(f"{key} must be a folder, and {value} is a file")
+    return path

@@ -47,7 +47,10 @@ class Sources:
                 self._loaded[place] = load(given, **loading)
             data = self._loaded[place]
         else:
-            raise SettingError(f"dataset must be a name, a path, a GraphSet or a NodeGraph, not {given!r}")
+            raise SettingError(
+                f"dataset must be a name, a path, a GraphSet or a NodeGraph, not a {type(given).__name__}; "
+                "convert PyG data with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
+            )
         source = Source(f"{data.fingerprint} {data.name}", data.fingerprint, data.name, place)
         self._content[source.key] = data
         return source

@@ -2,6 +2,6 @@
 
 from gbd.report.estimates import Estimate
 from gbd.report.report import Report
-from gbd.report.summary import Row, Table
+from gbd.report.table import Row, Table
 
 __all__ = ["Estimate", "Report", "Row", "Table"]

@@ -1,11 +1,11 @@
 """An audit's findings as text, as CSV, and as a folder of files."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gbd.archive import PathLike, atomic_write
 from gbd.defenses.audit.findings import CAVEAT, Findings, Suspect, id_of
+from gbd.experiments.cause import printable
 from gbd.report.grids import Grid
 from gbd.report.sheets import as_csv
 from gbd.report.text import as_plain
@@ -24,6 +24,7 @@ def headline(findings: Findings) -> str:
 def suspects_grid(findings: Findings, most: int) -> Grid:
     shown = findings.suspects[:most]
     lines = [[each.id, each.role, f"{each.score:.1f}", " ".join(each.nodes), each.reason] for each in shown]
+    lines = [list(map(printable, line)) for line in lines]
     header = ["id", "role", "score", "trigger nodes", "reason"]
     caption = f"Suspects: {len(findings.suspects)}" + (
         f". The first {most}:" if len(findings.suspects) > most else ""
@@ -35,13 +36,11 @@ def suspects_grid(findings: Findings, most: int) -> Grid:
 def as_text(findings: Findings) -> str:
     rest = as_plain(suspects_grid(findings, _PRINTED_SUSPECTS)) if findings.suspects else CAVEAT
     lines = [headline(findings), findings.summary, "", *rest.split("\n")]
-    # Ids and class names are the data's text, which must not steer the terminal.
-    return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def write_suspects(findings: Findings, path: Path) -> None:
-    lines = [_line(suspect) for suspect in findings.suspects]
-    _write(path, as_csv(lines) if lines else ",".join(_SUSPECT_COLUMNS) + "\n")
+    _write(path, as_csv(map(_line, findings.suspects), _SUSPECT_COLUMNS))
 
 
 def write_files(findings: Findings, folder: PathLike) -> Path:
@@ -50,7 +49,7 @@ def write_files(findings: Findings, folder: PathLike) -> Path:
 
     folder, data = Path(folder), findings.guard.data
     flagged = {suspect.index for suspect in findings.suspects}
-    scores: Sequence[dict[str, Any]] = [
+    scores = [
         {"id": id_of(data, index), "score": round(score, 4), "flagged": index in flagged}
         for index, score in enumerate(findings.scores.tolist())
     ]
@@ -62,8 +61,7 @@ def write_files(findings: Findings, folder: PathLike) -> Path:
 
 
 def _line(suspect: Suspect) -> dict[str, Any]:
-    values = {**vars(suspect), "score": round(suspect.score, 4), "nodes": " ".join(suspect.nodes)}
-    return {name: values[name] for name in _SUSPECT_COLUMNS}
+    return {**vars(suspect), "score": round(suspect.score, 4), "nodes": " ".join(suspect.nodes)}
 
 
 def _write(path: Path, text: str) -> None:

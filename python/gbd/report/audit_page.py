@@ -1,25 +1,22 @@
-"""An audit as one HTML page that needs no other file, no network and no script."""
+"""An audit as one HTML page."""
 
-import base64
 from functools import partial
-from importlib.resources import files
 
-import jinja2
 import networkx as nx
 import numpy as np
 import torch
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gbd.defenses.audit.findings import CAVEAT, Findings, Sketch
 from gbd.report.audit import headline, suspects_grid
-from gbd.report.figures import Plot, colour, legend, panels
+from gbd.report.figures import GREY, Plot, colour, draw_edges, legend, panels
+from gbd.report.html import fill
 
 _LISTED_SUSPECTS = 500
 _BINS = 40
 _LONGEST_LABEL = 16
-_PLAIN, _SUSPECT = "#999999", colour(1)
+_PLAIN, _SUSPECT = GREY, colour(1)
 
 
 def as_html(findings: Findings) -> str:
@@ -32,23 +29,21 @@ def as_html(findings: Findings) -> str:
     ]
     if findings.sketch:
         plots.insert(0, Plot("trigger", findings.sketch.caption, partial(_draw_sketch, findings.sketch)))
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    template = environment.from_string(files(__package__).joinpath("audit.html.jinja").read_text("utf-8"))
-    return template.render(
+    return fill(
+        "audit",
         title=headline(findings),
         findings=findings,
         caveat=CAVEAT,
         suspects=suspects_grid(findings, _LISTED_SUSPECTS),
-        images=[(plot.caption, base64.b64encode(plot.render("svg")["svg"]).decode()) for plot in plots],
+        images=[(plot.caption, plot.render("svg")["svg"]) for plot in plots],
     )
 
 
 def _draw_sketch(sketch: Sketch) -> Figure:
     figure, (panel,) = panels(1, 1, width=5.0, height=3.6)
     positions, planted = _layout(sketch), set(sketch.trigger_edges)
-    for edges, shade, width in ((set(sketch.edges) - planted, _PLAIN, 1), (planted, _SUSPECT, 2)):
-        segments = [(positions[one], positions[other]) for one, other in sorted(edges)]
-        panel.add_collection(LineCollection(segments, colors=shade, linewidths=width))
+    draw_edges(panel, positions, set(sketch.edges) - planted, colors=_PLAIN, linewidths=1)
+    draw_edges(panel, positions, planted, colors=_SUSPECT, linewidths=2)
     shades = dict.fromkeys(sketch.trigger_nodes, _SUSPECT) | (
         {} if sketch.host is None else {sketch.host: "black"}
     )

@@ -13,10 +13,15 @@ class Estimate:
     """A mean, the sample's standard deviation, and a 95% interval. One value gives only the mean."""
 
     count: int
+    """The number of values."""
     mean: float
+    """Their mean."""
     sd: float | None = None
+    """Their standard deviation, with `count - 1` degrees of freedom."""
     low: float | None = None
+    """The lower end of Student's t interval."""
     high: float | None = None
+    """Its upper end."""
 
     @property
     def p(self) -> float | None:

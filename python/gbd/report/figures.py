@@ -3,12 +3,13 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers, then more for large studies.
@@ -16,6 +17,7 @@ COLOURS = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"),
     *("#882255", "#999933", "#7744cc", "#88ddaa", "#8c613c", "#ffaabb", "#eedd00"),
 )
+GREY = "#999999"
 MARKERS = "os^DvPX*"
 MOST_PANELS = 24
 
@@ -68,6 +70,11 @@ def legend(figure: Figure, handles: Mapping[str, Any]) -> None:
     columns = max(1, int(figure.get_figwidth() / (0.6 + 0.07 * longest)))
     figure.set_figheight(figure.get_figheight() + 0.2 * (math.ceil(len(handles) / columns) - 1))
     figure.legend(handles.values(), handles.keys(), loc="outside lower center", ncols=columns)
+
+
+def draw_edges(panel: Any, positions: Mapping[int, Any], edges: Iterable[Any], **style: Any) -> None:
+    segments = [(positions[one], positions[other]) for one, other in sorted(edges)]
+    panel.add_collection(LineCollection(segments, **style))
 
 
 def colour(place: int) -> str:

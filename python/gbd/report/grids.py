@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from gbd.experiments.folder import Record
 from gbd.memo import digest
 from gbd.report.estimates import Estimate
-from gbd.report.summary import NAMES, Row, Table, as_text, settings_of
+from gbd.report.summary import settings_of
+from gbd.report.table import NAMES, Row, Table, as_text
 
 METRICS = {
     "asr": "ASR",

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from gbd.report.figures import MARKERS, MOST_PANELS, Plot, colour, legend, marker, panels
 from gbd.report.grids import METRICS, labels
-from gbd.report.summary import Row, Table, as_text, group_by
+from gbd.report.table import Row, Table, as_text, group_by
 
 _FACETS = ("dataset", "model")
 _CONTROL = "clean-model ASR"

@@ -1,21 +1,23 @@
 """A study's report, in each of its forms."""
 
 import re
-from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from gbd import experiments
 from gbd.archive import atomic_write
-from gbd.errors import DataError
-from gbd.experiments.folder import Folder
+from gbd.errors import DataError, SettingError
+from gbd.experiments.folder import Folder, Record
+from gbd.progress import working
 from gbd.report.grids import differences_grid, results_grid
+from gbd.report.latex import as_latex
 from gbd.report.sheets import as_csv, difference_lines, summary_lines
 from gbd.report.summary import summarize
-from gbd.report.text import as_latex, as_plain
+from gbd.report.table import Table
+from gbd.report.text import as_plain
 
 if TYPE_CHECKING:
-    from gbd.experiments import Results
     from gbd.report.figures import Plot
 
 _MOST_PRINTED_DIFFERENCES = 24
@@ -24,14 +26,26 @@ _MOST_PRINTED_DIFFERENCES = 24
 class Report:
     """The report of a folder of records, or of what `gbd.experiments.sweep` returned."""
 
-    def __init__(self, source: "str | PathLike[str] | Results") -> None:
+    tables: list[Table]
+    """One for each preset, and one for all other runs."""
+    records: list[Record]
+    """Every finished run."""
+    failures: list[dict[str, str]]
+    """The runs that failed, which the tables lack."""
+
+    def __init__(self, source: "str | PathLike[str] | experiments.Results") -> None:
         if isinstance(source, str | PathLike):
             folder = Folder(source)
             outcomes, sections = dict(folder.outcomes()), folder.index()["sections"]
             self.title, self.failures = folder.path.resolve().name, folder.failures()
-        else:
+        elif isinstance(source, experiments.Results):
             outcomes, sections = source.outcomes, source.sections
             self.title, self.failures = "Results", source.failures
+        else:
+            raise TypeError(
+                "source must be a study's folder, or what gbd.experiments.sweep returned, "
+                f"not a {type(source).__name__}"
+            )
         self.records = [outcome["record"] for outcome in outcomes.values() if "record" in outcome]
         self.tables = summarize(outcomes, sections)
 
@@ -46,9 +60,10 @@ class Report:
         return "\n\n".join(as_plain(grid) for grid in grids if grid.lines)
 
     def latex(self) -> str:
-        grids = [grid for table in self.tables for grid in (results_grid(table), differences_grid(table))]
-        tables = [as_latex(grid) for grid in grids if grid.lines]
-        return "\n\n".join([r"% Needs \usepackage{booktabs,adjustbox}", *tables]) + "\n"
+        """The tables, and their paired differences, for the packages booktabs and adjustbox."""
+        return as_latex(
+            grid for table in self.tables for grid in (results_grid(table), differences_grid(table))
+        )
 
     def write(self, out: str | PathLike[str], plots: Literal["pdf", "png", "svg"] = "pdf") -> Path:
         """Write the CSV files, the LaTeX tables, the plots in that format and the page. Returns the page."""
@@ -59,28 +74,30 @@ class Report:
 
         if not self.tables:
             raise DataError(f"{self.title} has no finished run to report")
-        out = Path(out).expanduser()
+        if plots not in ("pdf", "png", "svg"):
+            raise SettingError(f"plots must be pdf, png or svg, not {plots!r}")
+        if (out := Path(out).expanduser()).is_file():
+            raise SettingError(f"out must be a folder, and {out} is a file")
         files: dict[str, bytes] = {}
 
-        def render(prefix: str, drawn: "Iterable[Plot]") -> list[tuple[str, bytes]]:
-            images = []
-            for plot in drawn:
-                forms = plot.render("svg", plots)
-                stem = re.sub(r"[^\w-]+", "_", f"{prefix}-{plot.name}".strip("-"))[:80]
-                while f"plots/{stem}.{plots}" in files:
-                    stem += "_"
-                files[f"plots/{stem}.{plots}"] = forms[plots]
-                images.append((plot.caption, forms["svg"]))
-            return images
+        def render(prefix: str, plot: "Plot") -> tuple[str, bytes]:
+            forms = plot.render("svg", plots)
+            stem = re.sub(r"[^\w-]+", "_", f"{prefix}-{plot.name}".strip("-"))[:80]
+            while f"plots/{stem}.{plots}" in files:
+                stem += "_"
+            files[f"plots/{stem}.{plots}"] = forms[plots]
+            task.advance()
+            return plot.caption, forms["svg"]
 
-        sections = [
-            (each, render(each.name, [*table_plots(each), *probe_plots(each)])) for each in self.tables
-        ]
-        triggers = render("", trigger_plots(self.tables))
+        by_table = [(table, [*table_plots(table), *probe_plots(table)]) for table in self.tables]
+        examples = list(trigger_plots(self.tables))
+        with working("Drawing the plots", len(examples) + sum(len(own) for _, own in by_table)) as task:
+            sections = [(table, [render(table.name, plot) for plot in own]) for table, own in by_table]
+            triggers = [render("", plot) for plot in examples]
         texts = {
             "records.csv": as_csv(self.records),
-            "summary.csv": as_csv([line for table in self.tables for line in summary_lines(table)]),
-            "differences.csv": as_csv([line for table in self.tables for line in difference_lines(table)]),
+            "summary.csv": as_csv(line for table in self.tables for line in summary_lines(table)),
+            "differences.csv": as_csv(line for table in self.tables for line in difference_lines(table)),
             "tables.tex": self.latex(),
             "report.html": as_html(self.title, sections, triggers, self.records, self.failures),
         }

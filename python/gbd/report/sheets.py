@@ -2,27 +2,28 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from gbd.report.estimates import Estimate
 from gbd.report.grids import METRICS
-from gbd.report.summary import Row, Table, is_setting
+from gbd.report.table import Row, Table, is_setting
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+@-]")  # but not a signed number
 
 
-def as_csv(lines: Sequence[dict[str, Any]]) -> str:
+def as_csv(lines: Iterable[dict[str, Any]], header: Sequence[str] = ()) -> str:
     """A spreadsheet would run a text that starts like a formula, so an apostrophe goes before it."""
-    header = list(dict.fromkeys(key for line in lines for key in line))
+    lines = list(lines)
+    header = header or list(dict.fromkeys(key for line in lines for key in line))
     stream = io.StringIO()
-    writer = csv.writer(stream, lineterminator="\n")
-    rows: list[list[Any]] = [header, *([line.get(key) for key in header] for line in lines)]
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    rows: list[Sequence[Any]] = [header, *([line.get(key) for key in header] for line in lines)]
     for cells in rows:
         writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS) else cell
-            for cell in cells
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
         )
     return stream.getvalue()
 

@@ -1,25 +1,10 @@
-"""Set a grid for the terminal, or for LaTeX."""
+"""Set a grid, or a list of facts, for the terminal."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from gbd.report.grids import Grid
-from gbd.report.summary import as_text
-
-_LATEX = str.maketrans(
-    {
-        **{char: f"\\{char}" for char in "&%$#_{}"},
-        **{char: f"{{{char}}}" for char in "[]*`"},  # these would join a preceding \\ or form a ligature
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "±": r"$\pm$",
-        "†": r"\dag{}",
-    }
-)
+from gbd.report.table import as_text
 
 
 def as_plain(grid: Grid) -> str:
@@ -34,32 +19,6 @@ def as_plain(grid: Grid) -> str:
 
     body = map(set_line, [grid.header, ["-" * width for width in widths], *grid.lines])
     return "\n".join(filter(None, [grid.caption, *body, *grid.notes]))
-
-
-def as_latex(grid: Grid) -> str:
-    """A table for the booktabs and adjustbox packages."""
-
-    def set_line(cells: list[str]) -> str:
-        return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
-
-    caption = " ".join([f"{grid.caption}." if grid.caption else "", *grid.notes]).strip()
-    alignment = "l" * grid.labels + "r" * (len(grid.header) - grid.labels)
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{caption.translate(_LATEX)}}}",
-        r"\begin{adjustbox}{max width=\linewidth, max totalheight=0.9\textheight}",
-        rf"\begin{{tabular}}{{{alignment}}}",
-        r"\toprule",
-        set_line(grid.header),
-        r"\midrule",
-        *map(set_line, grid.lines),
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{adjustbox}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines)
 
 
 def as_facts(facts: Mapping[str, Any]) -> str:

@@ -5,14 +5,13 @@ from functools import partial
 from typing import Any
 
 import networkx as nx
-from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gbd.report.figures import Plot, colour, legend, panels
-from gbd.report.summary import Table, group_by
+from gbd.report.figures import GREY, Plot, colour, draw_edges, legend, panels
+from gbd.report.table import Table, group_by
 
-_KEPT, _ADDED, _REMOVED, _HOST = "#999999", colour(1), colour(0), "black"
+_KEPT, _ADDED, _REMOVED, _HOST = GREY, colour(1), colour(0), "black"
 _MOST_ATTACKS = 6
 
 
@@ -65,10 +64,7 @@ def _draw_graph(
     panel: Any, positions: dict[int, Any], edges: dict[str, set[Any]], nodes: dict[Any, str]
 ) -> None:
     for shade, pairs in edges.items():
-        segments = [(positions[one], positions[other]) for one, other in sorted(pairs)]
-        panel.add_collection(
-            LineCollection(segments, colors=shade, linestyles=":" if shade == _REMOVED else "-")
-        )
+        draw_edges(panel, positions, pairs, colors=shade, linestyles=":" if shade == _REMOVED else "-")
     shown = [node for node in nodes if node in positions]
     x, y = zip(*(positions[node] for node in shown), strict=True)
     panel.scatter(x, y, s=22, c=[nodes[node] for node in shown], zorder=3)

@@ -12,6 +12,8 @@ from gbd.registry import suggestion
 if TYPE_CHECKING:
     from gbd.attacks import Backdoor
 
+__all__ = ["Preset", "Probe", "Published", "available", "find"]
+
 Config = Mapping[str, Any]
 
 
@@ -57,11 +59,13 @@ class Preset:
 
 
 def available() -> dict[str, Preset]:
+    """Every preset, by name."""
     modules = [import_module(f"{__name__}.{module.name}") for module in pkgutil.iter_modules(__path__)]
     return {preset.name: preset for module in modules for preset in getattr(module, "PRESETS", ())}
 
 
 def find(name: str) -> Preset:
+    """The preset of that name."""
     known = available()
     if name.lower() not in known:
         raise SettingError(f"unknown preset {name!r}{suggestion(name, known)}")
