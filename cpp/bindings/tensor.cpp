@@ -1,5 +1,7 @@
 #include "bindings/tensor.hpp"
 
+#include <utility>
+
 #include "bindings/host_memory.hpp"
 
 namespace gbd::bindings {
@@ -25,6 +27,12 @@ bool is_contiguous(const dlpack::Tensor& tensor) {
   return packed || stride == 0;
 }
 
+// OpenMP's thread count belongs to the calling thread, and torch gives a new one its own only when asked.
+void adopt_thread_count() {
+  thread_local bool adopted = false;
+  if (!std::exchange(adopted, true)) py::module_::import("torch").attr("get_num_threads")();
+}
+
 }  // namespace
 
 void connect_to_torch(int32_t device_type) {
@@ -43,7 +51,10 @@ py::object to_python(OwnedTensor tensor) {
 
 Call::Call(py::handle tensor) : device_(borrow(tensor, "the first argument").device) {
   require(device_.type == module_device_type, "the tensor is on a device that this back end cannot read");
-  if (device_.type == dlpack::kCpu) return;
+  if (device_.type == dlpack::kCpu) {
+    adopt_thread_count();
+    return;
+  }
   if (exchange->current_stream(device_.type, device_.index, &stream_) != 0) throw py::error_already_set();
   // Through torch, which switches back without creating a context on a device that was never used.
   device_guard_ = py::module_::import("torch.cuda").attr("device")(device_.index);

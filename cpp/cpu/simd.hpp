@@ -75,21 +75,13 @@ GBD_INLINE Floats swap_lanes(Floats v) {
   }(std::make_integer_sequence<int, kLanes>{});
 }
 
-template <int Distance = kLanes / 2, class Combine>
-GBD_INLINE float reduce(Floats v, Combine combine) {
+template <int Distance = kLanes / 2>
+GBD_INLINE float sum_lanes(Floats v) {
   if constexpr (Distance == 0) {
     return v[0];
   } else {
-    return reduce<Distance / 2>(combine(v, swap_lanes<Distance>(v)), combine);
+    return sum_lanes<Distance / 2>(v + swap_lanes<Distance>(v));
   }
-}
-
-GBD_INLINE float sum_lanes(Floats v) {
-  return reduce(v, [](Floats a, Floats b) { return a + b; });
-}
-
-GBD_INLINE float max_lanes(Floats v) {
-  return reduce(v, [](Floats a, Floats b) { return max(a, b); });
 }
 
 // Bit i is set if lane i is not zero.
@@ -101,11 +93,6 @@ GBD_INLINE uint32_t nonzero_lanes(Floats v) {
 #else
   return (v[0] != 0) | (v[1] != 0) << 1 | (v[2] != 0) << 2 | (v[3] != 0) << 3;
 #endif
-}
-
-GBD_INLINE Floats sqrt(Floats v) {
-  for (int lane = 0; lane < kLanes; ++lane) v[lane] = __builtin_sqrtf(v[lane]);
-  return v;
 }
 
 // e^x for x <= 0, to about 2e-7 of its value; 0 below -87, where the result would be denormal.
