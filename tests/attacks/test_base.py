@@ -70,7 +70,7 @@ def test_an_incomplete_file_is_named(tmp_path):
 
 def test_wrong_arguments_to_fit_are_named(graphs, nodes):
     data, split = graphs
-    with pytest.raises(TypeError, match=r"GraphSet\.from_pyg"):
+    with pytest.raises(TypeError, match="from_pyg"):
         LongDistance().fit(data.to_pyg(), split)
     with pytest.raises(TypeError, match="split must be"):
         LongDistance().fit(data, split.train)

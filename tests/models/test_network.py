@@ -89,7 +89,8 @@ def test_sparse_features_match_pyg(name, form, threads):
     assert_same_as_pyg(network, data, torch.arange(0, 1500, 3))
 
 
-def test_molecules_compress_and_match_pyg(name):
+def test_molecules_compress_and_match_pyg(name, monkeypatch):
+    monkeypatch.setattr("gbd.models.plan._CHUNK_NODES", 500)
     data = synthetic.molecules(200, seed=0)
     network = perturbed(name, data, 0)
     batch = network.plan(data).batch()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gbd._native import backend, host
-from gbd.models import Linear
+from gbd.models import matmul
 from gbd.models.operator import Operator
 from gbd.reference import layers as reference
 from gbd.training import Adam
@@ -93,14 +93,16 @@ def test_large_products_are_right_and_the_same_on_any_threads(shape):
     rows, depth, width = shape
     generator = torch.Generator().manual_seed(0)
     h, slope = torch.randn(rows, depth, generator=generator), torch.randn(rows, width, generator=generator)
-    layer, before, results = Linear(depth, width), torch.get_num_threads(), []
+    weight, bias = torch.randn(depth, width, generator=generator), torch.randn(width, generator=generator)
+    inputs = [part.requires_grad_() for part in (h, weight / depth**0.5, bias)]
+    before, results = torch.get_num_threads(), []
     for count in (1, 3):
         torch.set_num_threads(count)
-        out = layer(h.requires_grad_())
-        results.append([out, *torch.autograd.grad(out, [h, layer.weight, layer.bias], slope)])
+        out = matmul(*inputs)
+        results.append([out, *torch.autograd.grad(out, inputs, slope)])
     torch.set_num_threads(before)
-    out = torch.nn.functional.linear(h, layer.weight, layer.bias)
-    expected = [out, *torch.autograd.grad(out, [h, layer.weight, layer.bias], slope)]
+    out = torch.addmm(bias, *inputs[:2])
+    expected = [out, *torch.autograd.grad(out, inputs, slope)]
     for one, three, wanted in zip(*results, expected, strict=True):
         assert one.equal(three)
         agree(one.detach(), wanted.detach().numpy())

@@ -247,6 +247,7 @@ def test_exported_and_stock_pyg_models_train(task):
         ("gcn", {"device": "tpu"}, "device"),
         ("gin", {"lr": 1e30}, "not finite"),
         (ByTensors, {"hidden": 8}, "hidden"),
+        (pyg.GCN, {}, r"built as model\(num_features, num_classes\).*num_layers"),
     ],
 )
 def test_bad_settings_are_named(molecules, model, settings, message):

@@ -1,6 +1,7 @@
 """Backdoor attacks on graph and node classification."""
 
-from gbd.attacks.base import Attack, Backdoor, Poisoning, Truth, load
+from gbd.attacks.backdoor import Backdoor, Truth
+from gbd.attacks.base import Attack, Poisoning
 from gbd.attacks.graph.pattern import Pattern
 from gbd.attacks.graph.placement import LIA, LongDistance, LowDegree, RandomNodes
 from gbd.attacks.graph.subgraph import SubgraphAttack
@@ -11,6 +12,7 @@ from gbd.attacks.node.mimic import Mimic
 from gbd.attacks.node.sba import SBA
 from gbd.attacks.node.spear import SPEAR
 from gbd.attacks.node.ugba import UGBA, UGBAC
+from gbd.attacks.storage import load
 
 __all__ = [
     "DPGBA",

@@ -1,6 +1,6 @@
 """Train a victim on poisoned data, and measure the attack beside its controls."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 from gbd.attacks import Backdoor
 from gbd.data import Graphs, GraphSet, NodeGraph, Split
@@ -8,16 +8,20 @@ from gbd.defenses import Defense
 from gbd.errors import DataError, SettingError
 from gbd.evaluation import graph, node_protocols
 from gbd.evaluation.node import evaluate_nodes
+from gbd.global_state import torch_defaults
+from gbd.kernels._arguments import check_graphs, seed_number
 from gbd.method import Method
-from gbd.registry import suggestion
+from gbd.registry import find, suggestion
+from gbd.training import Model
 
 __all__ = ["evaluate", "prepare", "protocol_name"]
+
+D = TypeVar("D", bound=GraphSet | NodeGraph)
 
 
 def protocol_name(data: Graphs, protocol: str | None = None) -> str:
     """The protocol's checked name or, for None, that of the usual one for the task."""
-    if not isinstance(data, Graphs):
-        raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}")
+    check_graphs(data)
     known = graph.PROTOCOLS if data.task == "graph" else node_protocols.PROTOCOLS
     if protocol is not None and protocol not in known:
         raise SettingError(f"unknown {data.task} protocol {protocol!r}{suggestion(str(protocol), known)}")
@@ -26,18 +30,19 @@ def protocol_name(data: Graphs, protocol: str | None = None) -> str:
     return protocol or known[0]
 
 
-def prepare(data: GraphSet | NodeGraph, seed: int = 0, protocol: str | None = None) -> tuple[Any, Split]:
+@torch_defaults()
+def prepare(data: D, seed: int = 0, protocol: str | None = None) -> tuple[D, Split]:
     """Return the data and the split of a named protocol, by default the usual one for the task."""
     protocol = protocol_name(data, protocol)
-    if isinstance(data, GraphSet):
-        return graph.prepare_graphs(data, seed, protocol)
-    return node_protocols.prepare_nodes(data, seed, protocol)
+    prepare_task: Any = graph.prepare_graphs if data.task == "graph" else node_protocols.prepare_nodes
+    return prepare_task(data, seed_number(seed), protocol)
 
 
+@torch_defaults()
 def evaluate(
-    backdoor: Backdoor,
-    model: Any = "gcn",
-    defense: Defense | None = None,
+    backdoor: Backdoor[Any],
+    model: Model = "gcn",
+    defense: Defense | str | None = None,
     seed: int = 0,
     *,
     all_at_once: bool = False,
@@ -45,14 +50,18 @@ def evaluate(
 ) -> dict[str, Any]:
     """Train `model` on the poisoned and on the clean data, and return one flat record of JSON values.
 
-    `model` and `settings` are those of `gbd.train`. The record holds the metrics, the attack's details, and
-    every setting under a key such as `attack.rate` or `train.epochs`. With `all_at_once`, test nodes are
-    triggered together, not one at a time; graphs never affect each other.
+    `model` and `settings` are those of `gbd.train`. A `defense` given by name has its default settings. The
+    record holds the metrics, the attack's details, and every setting under a key such as `attack.rate` or
+    `train.epochs`. With `all_at_once`, test nodes are triggered together, not one at a time; graphs never
+    affect each other.
     """
     if not isinstance(backdoor, Backdoor):
         raise TypeError(f"backdoor must come from an attack's fit(), not be a {type(backdoor).__name__}")
+    seed = seed_number(seed)
+    if isinstance(defense, str):
+        defense = None if defense == "none" else find("defense", defense)()
     if not isinstance(defense, Defense | None):
-        raise TypeError(f"defense must be an object such as gbd.defenses.MAD(), not {defense!r}")
+        raise TypeError(f"defense must be a name or an object such as gbd.defenses.MAD(), not {defense!r}")
     if not len(backdoor.clean_split.test):
         raise DataError("split.test is empty, so there is nothing to measure the attack on")
     if backdoor.data.task == "graph":

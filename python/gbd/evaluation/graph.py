@@ -12,7 +12,7 @@ from gbd.data import GraphSet, Split
 from gbd.defenses import Defense, Guard
 from gbd.errors import DataError
 from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
-from gbd.training import Fit, train
+from gbd.training import Fit, Model, train
 
 PROTOCOLS = ("stratified", "own")
 _FRACTIONS = (0.8, 0.1, 0.1)
@@ -25,7 +25,7 @@ def prepare_graphs(data: GraphSet, seed: int, protocol: str) -> tuple[GraphSet, 
 
 
 def evaluate_graphs(
-    backdoor: Backdoor, model: Any, defense: Defense | None, seed: int, **settings: Any
+    backdoor: Backdoor[GraphSet], model: Model, defense: Defense | None, seed: int, **settings: Any
 ) -> tuple[dict[str, Any], Fit]:
     """The metrics, and the victim that they describe. The control is trained and asked with no defense."""
     data, split = backdoor.clean_data, backdoor.clean_split

@@ -4,11 +4,11 @@ from typing import Any
 
 from gbd.data import GraphSet, NodeGraph
 from gbd.models.architecture import NAMES, Architecture, model_name, model_settings
-from gbd.models.linear import Linear, matmul
 from gbd.models.network import Network
 from gbd.models.plan import Batch, Plan
+from gbd.models.rectified import matmul
 
-__all__ = ["NAMES", "Architecture", "Batch", "Linear", "Network", "Plan", "build", "matmul"]
+__all__ = ["NAMES", "Architecture", "Batch", "Network", "Plan", "build", "matmul"]
 
 
 def build(name: str, data: GraphSet | NodeGraph, seed: int = 0, **settings: Any) -> Network:

@@ -18,8 +18,11 @@ class ModelSettings(Method):
     hidden: int = Field(ge=1, le=4096)
     """The width of a hidden layer; for GAT, of each head."""
     layers: int = Field(ge=1, le=64)
+    """The number of message-passing layers."""
     heads: int = Field(ge=1, le=64)
+    """The number of GAT's attention heads."""
     dropout: float = Field(0.5, ge=0, le=0.99)
+    """The share of activations that training drops."""
     self_loops: bool = True
     """Whether a GCN's nodes read themselves."""
     head: bool
@@ -28,6 +31,8 @@ class ModelSettings(Method):
 
 @dataclass(frozen=True)
 class Architecture:
+    """All that decides a network's layers: its name, task, input and output sizes, and its settings."""
+
     name: str
     task: str
     features: int

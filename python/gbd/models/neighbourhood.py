@@ -62,7 +62,7 @@ class Neighbourhood:
 
     @cached_property
     def _opposite(self) -> Tensor:
+        """For each entry, the place of its other direction."""
         adjacency = self.adjacency
-        return host().reverse((adjacency.offsets, adjacency.neighbors, torch.empty(0), adjacency.num_nodes))[
-            2
-        ]
+        pattern = adjacency.offsets, adjacency.neighbors, torch.empty(0), adjacency.num_nodes
+        return host().reverse(pattern)[2]

@@ -10,6 +10,7 @@ from gbd._native.layers import Activation
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError, SettingError
+from gbd.global_state import torch_defaults
 from gbd.models import chain
 from gbd.models.architecture import Architecture
 from gbd.models.layers import LAYERS, Layer, linear
@@ -20,6 +21,7 @@ from gbd.models.steps import Multiply, Project, Propagate, Step
 class Network(nn.Module):
     """Graphs: layers, mean pooling, dropout, a linear classifier. Nodes: layers with dropout between them."""
 
+    @torch_defaults()
     def __init__(self, design: Architecture, seed: int = 0) -> None:
         super().__init__()
         self.design = design
@@ -38,6 +40,7 @@ class Network(nn.Module):
         """The number of hops that a node's output depends on."""
         return self.design.layers
 
+    @torch_defaults()
     def plan(
         self,
         data: GraphSet | NodeGraph,
@@ -131,6 +134,7 @@ class Network(nn.Module):
             if row and value.shape[1:] != row:
                 raise DataError(f"{name} must have shape [rows, {row[0]}], not {list(value.shape)}")
 
+    @torch_defaults()
     def to_pyg(self) -> nn.Module:
         """The same model, of PyG's and torch's layers alone: `module(x, edge_index, batch=None)`."""
         from gbd.models.export import to_pyg

@@ -13,9 +13,11 @@ from torch import Tensor
 
 from gbd._native import host
 from gbd._native.layers import SparseMatrix
-from gbd.data import GraphSet, NodeGraph
+from gbd.data import Adjacency, GraphSet, NodeGraph
+from gbd.data.chunks import chunks
 from gbd.data.tensors import as_ids, gather_ranges, owners
 from gbd.errors import DataError, SettingError
+from gbd.global_state import torch_defaults
 from gbd.models.features import Block, DenseRows, Features
 from gbd.models.neighbourhood import Neighbourhood
 from gbd.models.operator import Operator, refine
@@ -23,8 +25,12 @@ from gbd.models.operator import Operator, refine
 if TYPE_CHECKING:
     from gbd.models.layers import Layer
 
+_CHUNK_NODES = 1 << 14
+
 
 class Plan:
+    """Data prepared for one kind of network, by `Network.plan`. Its `batch` is what the network takes."""
+
     def __init__(
         self,
         data: GraphSet | NodeGraph,
@@ -37,44 +43,68 @@ class Plan:
     ) -> None:
         self.layer, self.depth, self.size, self.num_nodes = layer, depth, len(data), data.num_nodes
         self.device = None if data.device.type == "cpu" else data.device
-        self.compressed = compress and isinstance(data, GraphSet)
-        self.neighbourhood = Neighbourhood(data.adjacency.to("cpu"), degree)
-        matrix = self.neighbourhood.matrix(*layer.coefficients(self.neighbourhood.messages()), layer.parts)
-        self.levels: list[tuple[SparseMatrix, int]] = [(matrix, layer.parts)] * depth
+        self.levels: list[tuple[SparseMatrix, int]] = []
         """From the first layer up, each matrix with the number of parts that it reads from an input row."""
+        self.compressed = False
         self._classes: Tensor | None = None
+        if compress and isinstance(data, GraphSet):
+            self._compress(data, torch.arange(self.size) if ids is None else ids.cpu(), degree)
+            return
+        self.neighbourhood = Neighbourhood(data.adjacency.to("cpu"), degree)
+        self.levels += [(self._matrix(self.neighbourhood), layer.parts)] * depth
         if isinstance(data, GraphSet):
             self.levels.append((_mean_pooling(data.node_offsets.cpu()), 1))
-        if self.compressed:
-            del self.neighbourhood, matrix  # so that their memory serves the refinement
-            self._compress(data.x, torch.arange(self.size) if ids is None else ids.cpu())
-        else:
-            self.features = Features.of(data.x, mixed=isinstance(data, NodeGraph))
+        self.features = Features.of(data.x, mixed=isinstance(data, NodeGraph))
 
-    def _compress(self, x: Tensor, graphs: Tensor) -> None:
-        nodes = gather_ranges(self.levels[-1][0][0], graphs.unique())[0].int()
-        self.features = Features.of(x, mixed=False, nodes=nodes)
+    def _matrix(self, neighbourhood: Neighbourhood) -> SparseMatrix:
+        return neighbourhood.matrix(*self.layer.coefficients(neighbourhood.messages()), self.layer.parts)
+
+    def _block_diagonal(self, whole: Adjacency, node_offsets: Tensor, degree: Tensor | None) -> SparseMatrix:
+        """`_matrix` of a graph set, a few graphs at a time, as its workings are twice its size."""
+        count, parts = whole.num_nodes, self.layer.parts
+        offsets = torch.arange(count + 1).add_(whole.offsets)
+        indices, weights = (
+            torch.empty(int(offsets[-1]), dtype=kind) for kind in (torch.int32, torch.float32)
+        )
+        for graphs in chunks(node_offsets.diff(), _CHUNK_NODES):
+            first, end = int(node_offsets[graphs[0]]), int(node_offsets[graphs[-1] + 1])
+            bounds, entries = whole.offsets[first : end + 1], slice(offsets[first], offsets[end])
+            part = Adjacency.trusted(bounds - bounds[0], whole.neighbors[bounds[0] : bounds[-1]] - first)
+            block = self._matrix(Neighbourhood(part, None if degree is None else degree[first:end]))
+            indices[entries], weights[entries] = block[1].add_(first * parts), block[2]
+        return offsets, indices, weights, count * parts
+
+    def _compress(self, data: GraphSet, graphs: Tensor, degree: Tensor | None) -> None:
+        """Each uncompressed matrix is made when its turn comes, so that no two are held at once."""
+        node_offsets, parts = data.node_offsets.cpu(), self.layer.parts
+        nodes = gather_ranges(node_offsets, graphs.unique())[0].int()
+        self.features = Features.of(data.x, mixed=False, nodes=nodes)
         classes, inputs = None, self.num_nodes
         if self.features.sparse is not None:
-            distinct, classes = refine(self.features.sparse, nodes, None, x.shape[1])
+            distinct, classes = refine(self.features.sparse, nodes, None, data.num_features)
             self.features, inputs = self.features._replace(sparse=distinct), len(distinct[0]) - 1
-        for level, (matrix, parts) in enumerate(self.levels):
-            pooling = level == len(self.levels) - 1
-            rows, keep_first = (graphs.int(), False) if pooling else (nodes, self.layer.reads_own_entry)
-            matrix, classes = refine(matrix, rows, classes, inputs, parts, keep_first)
-            self.levels[level], inputs = (matrix, parts), len(matrix[0]) - 1
-        self._classes = classes
+        matrix = self._block_diagonal(data.adjacency.to("cpu"), node_offsets, degree)
+        for _ in range(self.depth):
+            merged, classes = refine(matrix, nodes, classes, inputs, parts, self.layer.reads_own_entry)
+            self.levels.append((merged, parts))
+            inputs = len(merged[0]) - 1
+        del matrix
+        pooling, self._classes = refine(_mean_pooling(node_offsets), graphs.int(), classes, inputs)
+        self.levels.append((pooling, 1))
+        self.compressed = True
 
     def rows(self, ids: Any) -> Tensor:
         """The rows of the top matrix that stand for those graphs or nodes."""
         ids = as_ids(ids, self.size, "ids").cpu()
         return ids.int() if self._classes is None else self._classes[ids]
 
+    @torch_defaults()
     def batch(self, ids: Any = None) -> "Batch":
         """What is needed to classify those graphs or nodes, or all of them."""
         return self.cut(self.rows(torch.arange(self.size) if ids is None else ids))
 
     def cut(self, rows: Tensor) -> "Batch":
+        """The batch for some of `rows(ids)`, which spares a loop over batches the check of its ids."""
         operators, kept, cut = [], [rows], host().cut
         for matrix, parts in reversed(self.levels):
             matrix, rows = cut(matrix, rows, parts, not self.compressed)
@@ -94,6 +124,8 @@ class Plan:
 
 
 class Batch:
+    """Some graphs or nodes of a `Plan`: the feature rows that they depend on, and each layer's operator."""
+
     def __init__(
         self, plan: Plan, operators: list[Operator], inputs: list[Block], rows: list[Tensor]
     ) -> None:
@@ -130,7 +162,7 @@ class Batch:
 
     def places(self, layer: int) -> Tensor:
         """Where the batch's own nodes are among the rows that a layer, counted from 1, computes."""
-        places = torch.arange(len(self.rows[-1]), device=self.plan.device)
+        places = torch.arange(len(self.rows[-1]), device=self.plan.device or "cpu")
         for operator in reversed(self.operators[layer:]):
             offsets, indices, _, _ = operator.matrix
             places = indices[offsets[places]].long() // self.plan.layer.parts

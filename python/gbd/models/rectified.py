@@ -42,18 +42,23 @@ class FeatureRows:
 
 def rectified(inputs: Block | Tensor, weight: Tensor, bias: Tensor) -> Active:
     """relu(inputs @ weight + bias)"""
-    return Active(*_Layer.apply(inputs, weight, bias, True))
+    return Active(*_Layer.apply(inputs, weight, bias, True, False))
 
 
 def affine(inputs: Block | Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """inputs @ weight + bias"""
-    return _Layer.apply(inputs, weight, bias, False)[0]
+    """inputs @ weight + bias, where many rows of the result may get no gradient."""
+    return _Layer.apply(inputs, weight, bias, False, True)[0]
+
+
+def matmul(h: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`h @ weight + bias` for float32 matrices, on gbd's dense product. All three take gradients."""
+    return _Layer.apply(h, weight.contiguous(), bias, False, False)[0]
 
 
 class _Layer(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, inputs: Block | Tensor, weight: Tensor, bias: Tensor | None, rectify: bool
+        ctx: Any, inputs: Block | Tensor, weight: Tensor, bias: Tensor | None, rectify: bool, skips_rows: bool
     ) -> tuple[Tensor, Tensor | None]:
         native, activation = backend(weight), RECTIFY if rectify else None
         block = ctx.block = DenseRows(inputs.contiguous(), None) if isinstance(inputs, Tensor) else inputs
@@ -66,6 +71,7 @@ class _Layer(torch.autograd.Function):
             native.column_sums(result, sums := result.new_empty(result.shape[1]))
             units = sums.nonzero().flatten()
             result = result.index_select(1, units)
+        ctx.skips_rows = skips_rows
         ctx.save_for_backward(weight, result if rectify else None, units)
         return result, units
 
@@ -74,11 +80,15 @@ class _Layer(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor, _: None) -> tuple[Tensor | None, ...]:
         weight, result, units = ctx.saved_tensors
         native, block, gradient = backend(weight), ctx.block, gradient.contiguous()
-        wants_input, wants_weight, wants_bias, _ = ctx.needs_input_grad
+        wants_input, wants_weight, wants_bias = ctx.needs_input_grad[:3]
         used = None
         if units is not None:
             gradient = native.activate(gradient, None, RECTIFY, result)
-        elif wants_input and not (moved := torch.linalg.vector_norm(gradient, dim=1) > 0).all():
+        elif (
+            ctx.skips_rows
+            and wants_input
+            and not (moved := torch.linalg.vector_norm(gradient, dim=1) > 0).all()
+        ):
             used = moved.nonzero().flatten()
             block, gradient = DenseRows(block.matrix, used.int()), gradient.index_select(0, used)
 
@@ -97,7 +107,7 @@ class _Layer(torch.autograd.Function):
         if wants_bias:
             native.column_sums(gradient, by_bias := weight.new_empty(gradient.shape[1]))
             by_bias = _spread(by_bias, 0, units, weight.shape[1])
-        return by_input, by_weight, by_bias, None
+        return by_input, by_weight, by_bias, None, None
 
 
 def _spread(values: Tensor, dim: int, places: Tensor | None, size: int) -> Tensor:

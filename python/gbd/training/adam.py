@@ -23,6 +23,7 @@ class Adam:
         self._tick = torch.ones_like(self.clock)
 
     def step(self) -> None:
+        """Update each parameter that has a `grad`."""
         native, clock = backend(self.clock), self.clock.add_(self._tick)
         for parameter, flat, moments in zip(self.parameters, self._flat, self.moments, strict=True):
             if (gradient := parameter.grad) is not None:
@@ -30,5 +31,6 @@ class Adam:
                 native.adam(flat, gradient.contiguous(), moments, self.lr, self.weight_decay, clock)
 
     def zero_grad(self) -> None:
+        """Forget the gradients."""
         for parameter in self.parameters:
             parameter.grad = None

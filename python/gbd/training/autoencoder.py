@@ -38,7 +38,6 @@ def reconstruction_errors(network: State, x: Tensor) -> Tensor:
     return torch.cat(errors)
 
 
-@torch.enable_grad()
 @reusing_memory()
 def _fit(x: Tensor, epochs: int, seed: int) -> State:
     count, features = x.shape

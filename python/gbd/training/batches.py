@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from gbd.data import GraphSet, NodeGraph
+from gbd.data.chunks import chunks
 from gbd.models import Network
 from gbd.training.modules import ModulePlan
 
@@ -20,10 +20,9 @@ def plan_for(model: nn.Module, data: GraphSet | NodeGraph, ids: Tensor) -> Any:
 
 def inference_batches(plan: Any, data: GraphSet | NodeGraph, ids: Tensor) -> Iterator[Any]:
     """Batches that cover `ids` in order."""
-    if not len(ids):
-        return
-    sizes = [len(ids)]
+    rows = plan.rows(ids)
     if isinstance(data, GraphSet):
-        ends = data.node_offsets.diff()[ids].cumsum(0)
-        sizes = torch.unique_consecutive(ends // _NODES_IN_A_BATCH, return_counts=True)[1].tolist()
-    yield from map(plan.cut, plan.rows(ids).split(sizes))
+        for places in chunks(data.node_offsets.diff()[ids], _NODES_IN_A_BATCH):
+            yield plan.cut(rows[places.to(rows.device)])
+    elif len(ids):
+        yield plan.cut(rows)

@@ -1,8 +1,7 @@
 """`gbd.train`: checks its arguments, makes the model, and shares the result within a study."""
 
 import copy
-import operator
-from typing import Any, SupportsIndex
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,23 +11,26 @@ from gbd._native import resolve_device
 from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.data.tensors import as_ids
-from gbd.errors import SettingError
+from gbd.global_state import seeded, torch_defaults
+from gbd.kernels._arguments import check_graphs, seed_number
 from gbd.models import Network, build
 from gbd.models.architecture import ModelSettings
 from gbd.provenance import code_fingerprint
 from gbd.training import loop
-from gbd.training.fit import Fit, check_data
+from gbd.training.epochs import Loss
+from gbd.training.fit import Fit
 from gbd.training.modules import check_classes, forget_graph
-from gbd.training.settings import resolve_settings
+from gbd.training.settings import Model, resolve_settings
 
 
+@torch_defaults()
 def train(
-    model: Any,
+    model: Model,
     data: GraphSet | NodeGraph,
     split: Split,
     seed: int = 0,
     *,
-    loss: loop.Loss | None = None,
+    loss: Loss | None = None,
     track: Any = None,
     augment: loop.Augment | None = None,
     device: str | torch.device | None = None,
@@ -37,8 +39,8 @@ def train(
     """Train a classifier on `split.train`, and pick its best epoch on `split.val`.
 
     Args:
-        model: "gcn", "gin", "gat" or "sage"; a PyG module, of which a copy is trained; or a class that
-            builds one from `(num_features, num_classes)`.
+        model: "gcn", "gin", "gat" or "sage"; a PyG module, of which a copy is trained; or a class or function
+            that builds one from `(num_features, num_classes)`.
         seed: Decides the initial weights, the batches and the dropout. No global generator is changed.
         loss: `loss(logits, ids, epoch)`, in place of the mean cross-entropy.
         track: Graphs or nodes to predict after each epoch, for `Fit.tracked`.
@@ -47,13 +49,10 @@ def train(
         **settings: epochs, patience, batch_size, lr, weight_decay, keep, monitor; for a named model also
             hidden, layers, heads, dropout, self_loops, head. Those left out follow the task's protocol.
     """
-    check_data(data)
+    check_graphs(data)
     if not isinstance(split, Split):
-        raise TypeError(f"split must be a Split, not {type(split).__name__}")
-    if not isinstance(seed, SupportsIndex):
-        raise TypeError(f"seed must be a whole number, not {seed!r}")
-    if not 0 <= (seed := operator.index(seed)) < 2**64:
-        raise SettingError(f"seed must be from 0 to 2**64 - 1, not {seed}")
+        raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
+    seed = seed_number(seed)
     resolved = resolve_settings(model, data, **settings)
     split.check(data)
     if device is not None and (place := resolve_device(device)) != data.device:
@@ -61,11 +60,7 @@ def train(
     split = split.to(data.device)
     track = None if track is None else as_ids(track, len(data), "track").to(data.device)
 
-    # A user's module draws its weights and its dropout from the global generators.
-    with torch.random.fork_rng(devices=[data.device] if data.device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if data.device.type == "cuda":
-            torch.cuda.default_generators[data.device.index].manual_seed(seed)
+    with seeded(seed, data.device):
         module = _new_module(model, data, seed, resolved)
 
         def fit() -> Fit:
@@ -86,7 +81,7 @@ def train(
     return Fit.from_state({**state, "tracked": tracked}, module)
 
 
-def _new_module(model: Any, data: GraphSet | NodeGraph, seed: int, settings: dict[str, Any]) -> nn.Module:
+def _new_module(model: Model, data: GraphSet | NodeGraph, seed: int, settings: dict[str, Any]) -> nn.Module:
     if isinstance(model, str):
         return build(model, data, seed, **{key: settings[key] for key in ModelSettings.model_fields})
     module = (

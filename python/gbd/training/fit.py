@@ -10,35 +10,34 @@ from gbd.archive import State
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
+from gbd.global_state import torch_defaults
+from gbd.kernels._arguments import check_graphs
 from gbd.models import Architecture, Network
 from gbd.training.batches import inference_batches, plan_for
 from gbd.training.modules import run_module
 
 
-def check_data(data: Any) -> None:
-    if not isinstance(data, GraphSet | NodeGraph):
-        raise TypeError(
-            f"data must be a GraphSet or a NodeGraph (see their from_pyg), not {type(data).__name__}"
-        )
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
+    """What `gbd.train` returns: the trained model, and the record of its training."""
+
     model: nn.Module
     """A `Network`, or the trained copy of a user's module."""
     history: list[dict[str, Any]]
     """For each epoch: `epoch`, `train_loss`, and with a validation set `val_loss` and `val_accuracy`."""
     settings: dict[str, Any]
+    """Every setting of the training, defaults included."""
     tracked: Tensor | None = None
     """[epochs, ids]: the classes predicted for `track` after each epoch."""
 
     def __repr__(self) -> str:
         return f"Fit({self.settings['model']}, {len(self.history)} epochs)"
 
+    @torch_defaults()
     @torch.no_grad()
     def predict(self, data: GraphSet | NodeGraph, ids: Any = None, *, layer: int | None = None) -> Tensor:
         """Logits for those graphs or nodes, or for all; or, for nodes, the activations of a `layer`."""
-        check_data(data)
+        check_graphs(data)
         device, model = data.device, self.model.eval()
         data = data.to(home) if (home := next(model.parameters()).device) != device else data
         ids = as_ids(torch.arange(len(data)) if ids is None else ids, len(data), "ids").to(home)
@@ -51,6 +50,7 @@ class Fit:
         return torch.cat(results).to(device) if results else torch.empty(0, data.num_classes, device=device)
 
     def to_state(self) -> State:
+        """The weights and the record, as tensors and JSON values."""
         weights = {name: value.clone() for name, value in self.model.state_dict().items()}
         design = asdict(self.model.design) if isinstance(self.model, Network) else None
         return {
@@ -63,7 +63,7 @@ class Fit:
 
     @classmethod
     def from_state(cls, state: State, module: nn.Module | None = None) -> "Fit":
-        """The weights of a user's model are loaded into `module`, since a state holds no code."""
+        """The inverse of `to_state`. A state holds no code, so a user's weights are loaded into `module`."""
         if module is None:
             if state["design"] is None:
                 raise SettingError(f"the stored model is a {state['settings']['model']}: give one as module")

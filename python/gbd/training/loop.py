@@ -1,9 +1,7 @@
 """The training loop. Graph and node classification differ only in their batches and their settings."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,60 +12,13 @@ from gbd.data import GraphSet, NodeGraph, Split
 from gbd.errors import SettingError
 from gbd.models import Network
 from gbd.training.batches import inference_batches, plan_for
-from gbd.training.cuda import Replay, replay_for
+from gbd.training.cuda import replay_for
+from gbd.training.epochs import Epochs, Loss
 from gbd.training.fit import Fit
 from gbd.training.modules import ModuleStepper
 from gbd.training.stepper import Stepper
 
-Loss = Callable[[Tensor, Tensor, int], Tensor]
 Augment = Callable[[Any, int], GraphSet | NodeGraph]
-
-
-@dataclass
-class Epochs:
-    """Takes the optimiser steps of one epoch after another."""
-
-    stepper: Any
-    plan: Any
-    y: Tensor
-    ids: Tensor
-    batch_size: int | None
-    shuffler: torch.Generator
-    loss: Loss | None
-    replay: Replay | None
-    _whole: Any = None
-
-    def run(self, epoch: int) -> None:
-        if self.replay and self.batch_size:
-            return self.replay.run(self.shuffled(), self.batch_size)
-        for batch, y, ids in self._batches():
-            if self.loss is None:
-                self.stepper.step(batch, y)
-            else:
-                self.stepper.step(batch, y, loss=partial(_call_loss, self.loss, ids, epoch))
-
-    def use(self, plan: Any, y: Tensor) -> None:
-        self.plan, self.y, self._whole = plan, y, None
-
-    def shuffled(self) -> Tensor:
-        return self.ids[torch.randperm(len(self.ids), generator=self.shuffler)]
-
-    def whole(self) -> tuple[Any, Tensor, Tensor]:
-        self._whole = self._whole or (self.plan.cut(self.plan.rows(self.ids)), self.y[self.ids], self.ids)
-        return self._whole
-
-    def _batches(self) -> Iterator[tuple[Any, Tensor, Tensor]]:
-        if self.batch_size is None:
-            return iter([self.whole()])
-        order = self.shuffled()
-        rows, labels, ids = (
-            part.split(self.batch_size) for part in (self.plan.rows(order), self.y[order], order)
-        )
-        return zip(map(self.plan.cut, rows), labels, ids, strict=True)
-
-
-def _call_loss(loss: Loss, ids: Tensor, epoch: int, logits: Tensor) -> Tensor:
-    return loss(logits, ids, epoch)
 
 
 @reusing_memory()
@@ -104,11 +55,7 @@ def run(
     best_score, best_epoch, best_weights = math.inf, 0, None
     for epoch in range(settings["epochs"]):
         if augment is not None:
-            augmented = augment(data, epoch)
-            if not isinstance(augmented, type(data)):
-                raise TypeError(
-                    f"augment must return a {type(data).__name__}, not {type(augmented).__name__}"
-                )
+            augmented = _augmented(augment, data, epoch)
             epochs.use(plan_for(model, augmented, split.train), augmented.y)
         stepper.totals.zero_()
         epochs.run(epoch)
@@ -133,6 +80,13 @@ def run(
         stepper.restore(best_weights)
     model.zero_grad()
     return Fit(model.eval(), history, settings, torch.stack(tracked) if tracked else None)
+
+
+def _augmented(augment: Augment, data: GraphSet | NodeGraph, epoch: int) -> GraphSet | NodeGraph:
+    augmented = augment(data, epoch)
+    if not isinstance(augmented, type(data)):
+        raise TypeError(f"augment must return a {type(data).__name__}, not {type(augmented).__name__}")
+    return augmented
 
 
 def _logits(stepper: Any, batches: list[Any]) -> Tensor:

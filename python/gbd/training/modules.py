@@ -113,10 +113,9 @@ class ModuleStepper:
 
     def step(self, batch: Inputs, y: Tensor, loss: Callable[[Tensor], Tensor] | None = None) -> None:
         self.optimiser.zero_grad()
-        with torch.enable_grad():
-            logits = run_module(self.module if self.module.training else self.module.train(), batch)
-            check_classes(logits.shape[1], self.classes)
-            value = cross_entropy(logits, y) if loss is None else loss(logits)
+        logits = run_module(self.module if self.module.training else self.module.train(), batch)
+        check_classes(logits.shape[1], self.classes)
+        value = cross_entropy(logits, y) if loss is None else loss(logits)
         value.backward()
         self.optimiser.step()
         self.totals[0] += value.detach() * len(y)

@@ -1,5 +1,7 @@
 """What `gbd.train` can be told, and each task's protocol for the rest."""
 
+import inspect
+from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import Field
@@ -12,18 +14,25 @@ from gbd.models import Network
 from gbd.models.architecture import ModelSettings, model_name, model_settings
 from gbd.registry import suggestion
 
+Model = str | nn.Module | Callable[[int, int], nn.Module]
+"""A name, a module, or what builds a module from the numbers of features and classes."""
+
 
 class LoopSettings(Method):
     name = "train"
 
     epochs: int = Field(200, ge=0)
+    """The most epochs."""
     patience: int | None = Field(ge=1)
     """Stop after this many epochs without a better validation result."""
     batch_size: int | None = Field(ge=1)
     """None puts all of split.train in one batch."""
     lr: float = Field(0.01, gt=0)
+    """Adam's learning rate."""
     weight_decay: float = Field(ge=0)
+    """Coupled L2 decay."""
     keep: Literal["best", "last"] = "best"
+    """The epoch whose weights are kept."""
     monitor: Literal["loss", "accuracy"]
     """The validation figure that picks the best epoch."""
 
@@ -35,7 +44,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
 SETTINGS = (*LoopSettings.model_fields, *ModelSettings.model_fields)
 
 
-def resolve_settings(model: Any, data: GraphSet | NodeGraph, **given: Any) -> dict[str, Any]:
+def resolve_settings(model: Model, data: GraphSet | NodeGraph, **given: Any) -> dict[str, Any]:
     """Every setting of a training, as JSON values, or a `SettingError`."""
     for key in given:
         if key not in SETTINGS:
@@ -51,6 +60,8 @@ def resolve_settings(model: Any, data: GraphSet | NodeGraph, **given: Any) -> di
         raise SettingError(
             f"{next(iter(shape))} shapes gbd's named models; a module of your own has its shape"
         )
+    if not isinstance(model, nn.Module):
+        _check_builder(model)
     if isinstance(model, Network):
         return {
             "model": model.design.name,
@@ -59,3 +70,13 @@ def resolve_settings(model: Any, data: GraphSet | NodeGraph, **given: Any) -> di
         }
     source = type(model) if isinstance(model, nn.Module) or not hasattr(model, "__name__") else model
     return {"model": source.__name__, **loop}
+
+
+def _check_builder(builder: Callable[..., nn.Module]) -> None:
+    try:
+        inspect.signature(builder).bind("features", "classes")
+    except TypeError as error:
+        raise SettingError(
+            f"model is built as model(num_features, num_classes), which fails ({error}); give an instance, "
+            "or a function such as lambda features, classes: Net(features, 64, classes)"
+        ) from None

@@ -74,14 +74,16 @@ class Stepper:
             parameter.copy_(value)
 
     def logits(self, batch: Batch) -> Tensor:
-        """Without dropout."""
+        """The batch's logits, without dropout."""
         if self.reuses_projection:
             self._projection = self._plain_steps[0].forward(self._native, batch, None)
         return chain.forward(self._native, self._plain_steps, batch, None, self._projection)
 
     def snapshot(self) -> Tensor:
+        """A copy of the weights, for `restore`."""
         return self.weights.clone()
 
     def restore(self, snapshot: Tensor) -> None:
+        """Go back to the weights of a `snapshot`."""
         self.weights.copy_(snapshot)
         self._projection = None

@@ -73,7 +73,8 @@ def _best_flips(network: Network, graphs: GraphSet, earlier: Tensor) -> Tensor:
     for left, right, edges, needed, done in zip(*by_node, *by_edge, earlier.tolist(), strict=True):
         one_way = backend(left).dense_product(left, None, right, True, None, None, None)
         gain = (one_way + one_way.T).contiguous()
-        gain.put_(edges, gain.take(edges).neg_().masked_fill_(needed, -torch.inf)).fill_diagonal_(-torch.inf)
+        gain.view(-1).index_copy_(0, edges, gain.take(edges).neg_().masked_fill_(needed, -torch.inf))
+        gain.fill_diagonal_(-torch.inf)
         for a, b, _ in done:
             if a >= 0:
                 gain[a, b] = gain[b, a] = -torch.inf

@@ -1,17 +1,17 @@
 """Which training graphs to poison."""
 
-from fractions import Fraction
 from math import floor
 
 import torch
 from torch import Tensor
 
 from gbd.attacks.graph.streams import Stream
+from gbd.kernels._arguments import exact_share
 
 
 def share(rate: float, count: int) -> int:
     """floor(rate × count) for the decimal that was written: 0.29 of 100 is 29."""
-    return floor(Fraction(str(rate)) * count)
+    return floor(exact_share(rate, "rate") * count)
 
 
 def choose(priority: Tensor, eligible: Tensor, small: Tensor, count: int, seed: int) -> Tensor:

@@ -41,7 +41,7 @@ class SubgraphAttack(Attack):
     """Remove the edges that the trigger's nodes had among themselves."""
     perturb: Literal["none", "train", "always"] = "none"
     """Flip edges adversarially before inserting the trigger: in training alone, or at test time too."""
-    perturb_rate: float = Field(default=0.1, gt=0)
+    perturb_rate: float = Field(default=0.1, gt=0, le=1)
     """The flips for each graph, as a share of the mean number of nodes."""
     surrogate_epochs: int = Field(default=200, ge=1)
     """The most epochs that the attacker's own GCN trains for."""

@@ -9,7 +9,8 @@ from pydantic import Field
 from torch import Tensor
 
 from gbd.archive import State
-from gbd.attacks.base import Attack, Backdoor, Poisoning
+from gbd.attacks.backdoor import Backdoor
+from gbd.attacks.base import Attack, Poisoning
 from gbd.data import NodeGraph, Split
 from gbd.errors import SettingError
 from gbd.kernels import attach_triggers, prune

@@ -1,0 +1,77 @@
+"""A fitted attack: the poisoned data, the trigger, and the truth about both."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from gbd.archive import PathLike, State
+from gbd.data import Graphs, Split
+from gbd.data.tensors import as_ids
+from gbd.errors import DataError
+from gbd.global_state import seeded, torch_defaults
+
+if TYPE_CHECKING:
+    from gbd.attacks.base import Attack
+
+D = TypeVar("D", bound=Graphs)
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the attacker knows and a defense must not: for evaluation only."""
+
+    target: int
+    """The class that the trigger should cause."""
+    poisoned: Tensor
+    """The poisoned graphs, or the host nodes."""
+    trigger_nodes: Tensor
+    """The nodes that carry the training triggers, as rows of the poisoned data's `x`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backdoor(Generic[D]):
+    """A fitted attack. The victim trains on `data` and `split`; `trigger` sets the backdoor off."""
+
+    attack: "Attack"
+    seed: int
+    data: D
+    """The poisoned data."""
+    split: Split
+    truth: Truth
+    clean_data: D
+    """What the attack was given, with `clean_split`."""
+    clean_split: Split
+    learned: State
+    """What `Attack.learn` returned."""
+    details: dict[str, Any]
+    """JSON values that join every record, such as the number of edges added."""
+
+    def __repr__(self) -> str:
+        return f"Backdoor({self.attack!r}, seed={self.seed}, poisoned={len(self.truth.poisoned)})"
+
+    @torch_defaults()
+    def trigger(self, data: D, ids: Any = None) -> D:
+        """Return a copy of `data` in which the graphs or nodes `ids` (by default all) are triggered."""
+        self.attack._check_task(data)
+        if data.num_features != self.clean_data.num_features:
+            raise DataError(
+                f"data has {data.num_features} features, but the attack was fitted on "
+                f"{self.clean_data.num_features}"
+            )
+        with seeded(self.seed, data.device):
+            return self.attack.trigger(self.learned, data, _distinct_ids(ids, data), self.seed)
+
+    def save(self, path: PathLike) -> None:
+        """Write one file, without pickle, that `gbd.attacks.load` reads."""
+        from gbd.attacks.storage import save
+
+        save(self, path)
+
+
+def _distinct_ids(ids: Any, data: Graphs) -> Tensor:
+    ids = torch.arange(len(data)) if ids is None else as_ids(ids, len(data), "ids")
+    if len(ids.unique()) != len(ids):
+        raise DataError("ids must not repeat")
+    return ids.to(data.device)
