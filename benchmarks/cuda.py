@@ -10,7 +10,7 @@ import torch
 import gbd
 from benchmarks import pyg_baselines
 from benchmarks.kernels import ends
-from benchmarks.table import duration
+from benchmarks.measure import duration
 from gbd import kernels
 from gbd.data import GraphSet, synthetic
 

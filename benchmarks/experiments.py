@@ -1,15 +1,12 @@
-"""The runner, the command line and the report."""
+"""The runner and the report."""
 
 import itertools
-import subprocess
-import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gbd
 from benchmarks.harness import Comparison, Contenders
+from benchmarks.inputs import new_folder
 from gbd import registry
 from gbd.experiments import sweep
 from gbd.report import Report
@@ -21,10 +18,6 @@ def _study(name: str) -> dict[str, Any]:
     # Without early stopping every run is as long as the next.
     training = {"epochs": 40, "patience": None}
     return {"dataset": name, "attack": list(_ATTACKS), "select": "random", "seeds": _SEEDS, **training}
-
-
-def _gbd(*words: str) -> None:
-    subprocess.run([sys.executable, "-m", "gbd.cli", *words], check=True, stdout=subprocess.DEVNULL)
 
 
 class Workers(Comparison):
@@ -43,8 +36,10 @@ class Workers(Comparison):
 class Sharing(Comparison):
     """The runner, beside a loop over the same calls that shares nothing and stores nothing."""
 
+    operation = "experiments.sweep"
     inputs = ("MUTAG", "NCI1")
     contenders = ("gbd", "loop")
+    yardsticks = ("loop",)
     threads = 1
 
     @staticmethod
@@ -60,30 +55,19 @@ class Sharing(Comparison):
         return {"gbd": partial(sweep, _study(name) | {"dataset": data}, workers=1), "loop": loop}
 
 
-class Commands(Comparison):
-    """Whole commands, beside the time that Python takes to import torch."""
-
-    inputs = ("--help", "run --help", "info NCI1", "run --dataset MUTAG --attack ld", "demo")
-    contenders = ("gbd", "import torch")
-
-    @staticmethod
-    def prepare(name: str) -> Contenders:
-        start = partial(subprocess.run, [sys.executable, "-c", "import torch"], check=True)
-        return {"gbd": partial(_gbd, *name.split()), "import torch": start}
-
-
 class Reports(Comparison):
     """Every file of the report of this many runs, beside its printed tables alone."""
 
+    operation = "report.Report"
     inputs = ("24", "1200")
     contenders = ("files", "tables")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        scratch = tempfile.TemporaryDirectory()
+        folder = new_folder()
         sizes = {"k": [3, 4, 5, 6], "epochs": 0, "seeds": range(int(name) // 12)}
-        sweep(_study("MUTAG") | sizes, scratch.name)
+        sweep(_study("MUTAG") | sizes, folder)
         return {
-            "files": lambda: Report(scratch.name).write(Path(scratch.name, "report")),
-            "tables": lambda: str(Report(scratch.name)),
+            "files": lambda: Report(folder).write(folder / "report"),
+            "tables": lambda: str(Report(folder)),
         }

@@ -1,62 +1,65 @@
-"""Declares a comparison once, for both asv and the printed table.
-
-def placement(name: str) -> Contenders:
-    data = gbd.load(name)                      # untimed
-    return {"gbd": lambda: ..., "networkx": lambda: ...}
+"""Declares a comparison once, for both asv and the printed tables.
 
 class Placement(Comparison):
+    operation = "kernels.farthest_points"
     inputs = ("NCI1", "DD")
     contenders = ("gbd", "networkx")
-    prepare = staticmethod(placement)
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        data = gbd.load(name)  # not timed
+        return {"gbd": lambda: ..., "networkx": lambda: ...}
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import torch
 
+from benchmarks.measure import Command, Epochs, measure
+
+__all__ = ["Command", "Comparison", "Contenders", "Epochs", "repeated"]
+
 Contenders = dict[str, Callable[[], object]]
 
 
-@dataclass
-class Epochs:
-    """A peer's training. The printed table may time a few epochs and scale up; asv never does."""
+def repeated(*steps: Callable[[], object]) -> Callable[[int], None]:
+    """For `Epochs`: an epoch is these steps."""
 
-    build: Callable[[], Callable[[int], object]]
-    """Does the peer's untimed preparation, and gives train(epochs)."""
-    count: int
+    def run(count: int) -> None:
+        for _ in range(count):
+            for step in steps:
+                step()
 
-    @cached_property
-    def train(self) -> Callable[[int], object]:
-        return self.build()
-
-    def __call__(self) -> None:
-        self.train(self.count)
+    return run
 
 
 class Comparison:
     """gbd, the first contender, beside its peers. A contender that `prepare` leaves out is skipped."""
 
+    operation: ClassVar[str] = ""
+    """The public name that is timed, without the leading `gbd.`."""
     inputs: ClassVar[tuple[str, ...]] = ()
-    contenders: ClassVar[tuple[str, ...]] = ()
+    contenders: ClassVar[tuple[str, ...]] = ("gbd",)
+    yardsticks: ClassVar[tuple[str, ...]] = ()
+    """Contenders that do other work than gbd, and so are no peers."""
     threads: ClassVar[int | None] = None  # None leaves each side its default
     param_names = ("input", "contender")
     timeout = 1800
 
     def __init_subclass__(cls) -> None:
         # Set here, so that asv finds benchmarks in the subclasses alone.
-        members: dict[str, Any] = {
-            "params": (list(cls.inputs), list(cls.contenders)),
-            "time_call": lambda self, *_: self.call(),
-            "peakmem_call": lambda self, *_: self.call(),
-        }
-        for name, member in members.items():
-            if cls.inputs:
-                if callable(member):
-                    member.__name__ = name
-                setattr(cls, name, member)
+        def time_call(self: Comparison, *_: str) -> None:
+            self.call()
+
+        # asv's own peakmem would count `prepare`, and would not count a child process.
+        def track_peak_memory(self: Comparison, *_: str) -> float:
+            return measure(self.call, budget=0).megabytes
+
+        track_peak_memory.unit = "MB"
+        members: Any = cls
+        members.params = list(cls.inputs), list(cls.contenders)
+        members.time_call, members.track_peak_memory = time_call, track_peak_memory
 
     @staticmethod
     def prepare(name: str) -> Contenders:

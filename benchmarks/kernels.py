@@ -1,80 +1,26 @@
 """The kernels, through their Python calls. Each peer starts from graphs of its own, already built."""
 
 import gc
-import random
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from itertools import combinations
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import networkx as nx
 import numpy as np
 import scipy.stats
 import torch
 from torch import Tensor
+from torch_geometric.utils import dropout_edge, to_undirected
 
 import gbd
+from benchmarks import graph_baselines
+from benchmarks.graph_baselines import K
 from benchmarks.harness import Comparison, Contenders
+from benchmarks.inputs import bare_networkx, graphs_named, normal, numbers_in, random_graph
 from gbd import kernels
-from gbd.data import Graphs, GraphSet, NodeGraph, synthetic
-
-K = 5
-
-
-def random_graph(nodes: int, edges: int, features: int = 1) -> NodeGraph:
-    pairs = np.random.default_rng(0).integers(nodes, size=(2, edges))
-    return NodeGraph.from_edges(pairs, x=normal(nodes, features), y=torch.arange(nodes) % 2)
-
-
-def normal(*shape: int) -> Tensor:
-    return torch.randn(shape, generator=torch.Generator().manual_seed(0))
-
-
-def numbers_in(name: str) -> list[int]:
-    """'169,343 x 128' gives [169343, 128]."""
-    return [int(word) for word in name.replace(",", "").split() if word.isdigit()]
-
-
-@cache
-def graphs_named(name: str) -> Graphs:
-    if name.endswith("nodes"):
-        return random_graph(nodes := numbers_in(name)[0], 3 * nodes)
-    return synthetic.molecules(numbers_in(name)[0]) if name.endswith("molecules") else gbd.load(name)
-
-
-def bare_networkx(data: Graphs) -> list[nx.Graph]:
-    """Without features, which would only slow the peers down."""
-    bounds = data.node_offsets if isinstance(data, GraphSet) else torch.tensor([0, data.num_nodes])
-    parts = data.edge_index.T.split(data.adjacency.offsets[bounds].diff().tolist())
-    graphs = [nx.empty_graph(size) for size in bounds.diff().tolist()]
-    for graph, pairs, first in zip(graphs, parts, bounds, strict=False):
-        graph.add_edges_from((pairs - first).tolist())
-    return graphs
-
-
-def lowest_degree(degrees: Sequence[int]) -> int:
-    lowest = min(degrees)
-    return random.choice([node for node, degree in enumerate(degrees) if degree == lowest])
-
-
-def place_with_networkx(graph: nx.Graph) -> list[int]:
-    chosen = [lowest_degree([degree for _, degree in graph.degree])]
-    while len(chosen) < min(K, len(graph)):
-        layers = list(nx.bfs_layers(graph, chosen))
-        all_reached = sum(map(len, layers)) == len(graph)
-        chosen.append(min(layers[-1] if all_reached else set(graph).difference(*layers)))
-    return chosen
-
-
-def place_with_igraph(graph: Any) -> list[int]:
-    chosen, nearest = [lowest_degree(graph.degree())], np.full(graph.vcount(), np.inf)
-    while len(chosen) < min(K, len(nearest)):
-        np.minimum(nearest, graph.distances(chosen[-1])[0], out=nearest)
-        chosen.append(int(nearest.argmax()))
-    return chosen
 
 
 class Placement(Comparison):
+    operation = "kernels.farthest_points"
     inputs = ("MUTAG", "NCI1", "DD", "1,000,000 nodes")
     contenders = ("gbd", "networkx", "igraph")
 
@@ -87,46 +33,79 @@ class Placement(Comparison):
         igraphs = [igraph.Graph(len(graph), list(graph.edges)) for graph in graphs]
         return {
             "gbd": lambda: kernels.farthest_points(data, K),
-            "networkx": lambda: [place_with_networkx(graph) for graph in graphs],
-            "igraph": lambda: [place_with_igraph(graph) for graph in igraphs],
+            "networkx": lambda: [graph_baselines.farthest_with_networkx(graph) for graph in graphs],
+            "igraph": lambda: [graph_baselines.farthest_with_igraph(graph) for graph in igraphs],
         }
 
 
+def _first_with_numpy(data: gbd.GraphSet, by_degree: bool) -> Callable[[], np.ndarray]:
+    degree, rng = data.adjacency.degree.numpy(), np.random.default_rng(0)
+    batch, starts = data.batch.numpy(), data.node_offsets[:-1, None].numpy()
+
+    def first() -> np.ndarray:
+        keys = batch * (degree.max() + 1) + degree if by_degree else batch
+        return np.argsort(keys + rng.random(len(batch))).take(starts + np.arange(K), mode="clip") - starts
+
+    return first
+
+
 class LowestDegree(Comparison):
-    inputs = ("NCI1",)
+    operation = "kernels.lowest_degree_nodes"
+    inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "numpy")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        data, rng = gbd.load(name), np.random.default_rng(0)
-        degree, batch, starts = (
-            data.adjacency.degree.numpy(),
-            data.batch.numpy(),
-            data.node_offsets[:-1, None].numpy(),
-        )
+        data = graphs_named(name)
+        return {"gbd": lambda: kernels.lowest_degree_nodes(data, K), "numpy": _first_with_numpy(data, True)}
+
+
+class RandomNodes(Comparison):
+    operation = "kernels.random_nodes"
+    inputs = ("MUTAG", "NCI1", "DD")
+    contenders = ("gbd", "numpy")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        data = graphs_named(name)
+        return {"gbd": lambda: kernels.random_nodes(data, K), "numpy": _first_with_numpy(data, False)}
+
+
+class ErTrigger(Comparison):
+    operation = "kernels.er_trigger"
+    inputs = ("5 nodes", "1,024 nodes")
+    contenders = ("gbd", "networkx", "numpy")
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        (k,) = numbers_in(name)
 
         def with_numpy() -> np.ndarray:
-            order = np.argsort(batch * (degree.max() + 1) + degree + rng.random(len(batch)))
-            return order.take(starts + np.arange(K), mode="clip") - starts
+            upper = np.triu(np.random.default_rng(0).random((k, k)) < 0.8, 1)
+            return upper | upper.T
 
-        return {"gbd": lambda: kernels.lowest_degree_nodes(data, K), "numpy": with_numpy}
+        return {
+            "gbd": lambda: kernels.er_trigger(k, 0.8),
+            "networkx": lambda: nx.gnp_random_graph(k, 0.8, seed=0),
+            "numpy": with_numpy,
+        }
 
 
 class Insertion(Comparison):
+    operation = "kernels.insert_trigger"
     inputs = ("MUTAG", "NCI1")
     contenders = ("gbd", "networkx", "networkx in place")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        data = gbd.load(name)
+        data = graphs_named(name)
         graphs, scratch = bare_networkx(data), bare_networkx(data)
         nodes, trigger = kernels.farthest_points(data, K), kernels.er_trigger(K)
         edges = trigger.triu().nonzero().tolist()
 
         def insert(targets: list[nx.Graph]) -> None:
             for graph, chosen in zip(targets, nodes.tolist(), strict=True):
-                graph.remove_edges_from(combinations(chosen, 2))
-                graph.add_edges_from((chosen[i], chosen[j]) for i, j in edges if chosen[j] >= 0)
+                graph_baselines.insert(graph, chosen[: len(graph)], edges)
 
         def into_copies() -> None:
             gc.disable()  # as timeit does: collections would slow the peer down
@@ -143,14 +122,13 @@ class Insertion(Comparison):
 class Subsampling(Comparison):
     """The peer drops each edge independently, which is less than drawing an exact number of pairs."""
 
-    inputs = ("NCI1",)
+    operation = "kernels.subsample"
+    inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "PyG dropout_edge")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        from torch_geometric.utils import dropout_edge
-
-        data = gbd.load(name)
+        data = graphs_named(name)
         return {
             "gbd": lambda: kernels.subsample(data, 0.8),
             "PyG dropout_edge": lambda: dropout_edge(data.edge_index, 0.2, force_undirected=True),
@@ -158,14 +136,14 @@ class Subsampling(Comparison):
 
 
 class Attachment(Comparison):
-    inputs = ("169,343 nodes",)
+    operation = "kernels.attach_triggers"
+    inputs = ("2,708 nodes", "169,343 nodes")
     contenders = ("gbd", "PyG")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        from torch_geometric.utils import to_undirected
-
-        graph, hosts = graphs_named(name), torch.arange(565) * 299
+        graph = graphs_named(name)
+        hosts = torch.arange(0, len(graph), 300)
         x_rows, internal = normal(len(hosts), 3, 1), torch.ones(len(hosts), 3, 3, dtype=torch.bool)
         links = torch.tensor([True, False, False]).repeat(len(hosts), 1)
 
@@ -183,6 +161,7 @@ class Attachment(Comparison):
 
 
 class Pruning(Comparison):
+    operation = "kernels.prune"
     inputs = ("2,708 nodes", "169,343 nodes")
     contenders = ("gbd", "torch")
 
@@ -200,8 +179,10 @@ class Pruning(Comparison):
 class RowStd(Comparison):
     """Summing the array is no peer: it shows what reading the memory costs."""
 
+    operation = "kernels.row_std"
     inputs = ("2,708 x 1,433", "169,343 x 128", "89,250 x 500")
     contenders = ("gbd", "sum", "torch", "numpy")
+    yardsticks = ("sum",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -224,6 +205,7 @@ def ends(x: Tensor, edge_index: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class EdgeDistance(Comparison):
+    operation = "kernels.edge_distance"
     inputs = ("10,556 edges, 2,708 x 32", "1,166,243 edges, 169,343 x 32")
     contenders = ("gbd", "torch")
 
@@ -237,6 +219,7 @@ class EdgeDistance(Comparison):
 
 
 class EdgeCosine(Comparison):
+    operation = "kernels.edge_cosine"
     inputs = ("10,556 edges, 2,708 x 1,433", "1,166,243 edges, 169,343 x 128")
     contenders = ("gbd", "torch")
 
@@ -250,6 +233,7 @@ class EdgeCosine(Comparison):
 
 
 class Entropy(Comparison):
+    operation = "kernels.entropy"
     inputs = ("2,708 x 7", "169,343 x 40")
     contenders = ("gbd", "torch", "scipy")
 
@@ -269,6 +253,7 @@ class Entropy(Comparison):
 
 
 class Cutoff(Comparison):
+    operation = "kernels.top_cutoff"
     inputs = ("10,556 scores", "2,315,598 scores")
     contenders = ("gbd", "numpy", "torch")
 

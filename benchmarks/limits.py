@@ -14,7 +14,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from benchmarks.table import duration, median_seconds
+from benchmarks.measure import duration, measure
 from benchmarks.training import Training, our_training
 from gbd import _native
 
@@ -45,8 +45,8 @@ class Meter:
         self.native, self.seconds = _native.host(), 0.0
         h, w, large = torch.ones(1536, 128), torch.ones(128, 64), torch.ones(1 << 27)
         product = partial(self.native.dense_product, h, None, w, False, None, None, None)
-        self.rate = h.numel() * 64 / median_seconds(product)
-        self.bandwidth = large.nbytes / median_seconds(large.sum)
+        self.rate = h.numel() * 64 / measure(product).seconds
+        self.bandwidth = large.nbytes / measure(large.sum).seconds
 
     def __getattr__(self, kernel: str) -> Any:
         return partial(self.call, kernel)

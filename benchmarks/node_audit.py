@@ -9,8 +9,7 @@ from torch.nn import functional as F
 
 import gbd
 from benchmarks import node_baselines as pyg
-from benchmarks.harness import Comparison, Contenders, Epochs
-from benchmarks.nodes import repeated
+from benchmarks.harness import Comparison, Contenders, Epochs, repeated
 from gbd.attacks.node.base import training_graph
 from gbd.data.synthetic import citations
 from gbd.defenses.losplit import reverse_losses

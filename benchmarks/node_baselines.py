@@ -1,10 +1,11 @@
-"""UGBA, DPGBA's generator, MAD and per-target evaluation, written directly in PyG.
+"""The node attacks, the node defenses and per-target evaluation, written directly in PyG.
 
 These do the epochs that gbd does, on dense features, with every trigger row written out. They are spared
 the plain waste of the authors' programs: no loop over hosts, a fused Adam, and no matrix of host pairs.
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -100,7 +101,7 @@ def attach(
 
 
 class Attacker:
-    """What UGBA and DPGBA share. `attack` holds the settings."""
+    """What GTA, UGBA and DPGBA share. `attack` holds the settings."""
 
     def __init__(self, attack: Any, graph: gbd.NodeGraph, split: gbd.Split) -> None:
         self.attack, self.graph, self.train = attack, graph, split.train
@@ -127,6 +128,16 @@ class Attacker:
         )
         hosts = torch.cat([self.hosts, self.pool[torch.randperm(len(self.pool))[: self.attack.extra_hosts]]])
         return rows, hosts, attach(x, edges, hosts, *self.generator(x[hosts]))
+
+    def gta_epoch(self) -> None:
+        """The generator and the surrogate step together."""
+        x, edges = self.graph.x, self.graph.edge_index
+        logits = self.surrogate(*attach(x, edges, self.hosts, *self.generator(x[self.hosts])))
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
+        self.miss(logits, self.hosts).backward()
+        for optimiser in self.optimisers:
+            optimiser.step()
 
     def ugba_epoch(self) -> None:
         _, hosts, (x, edges, weights) = self.begin_epoch()
@@ -169,6 +180,41 @@ class Attacker:
             descend(self.optimisers[0], miss + attack.detector_weight * suspicion + embedding)
 
         return epoch
+
+
+def generator_epoch(attack: Any, graph: gbd.NodeGraph, split: gbd.Split) -> Epoch:
+    attacker = Attacker(attack, graph, split)
+    if attack.name == "dpgba":
+        return attacker.dpgba_epochs()
+    return attacker.gta_epoch if attack.name == "gta" else attacker.ugba_epoch
+
+
+def sba(graph: gbd.NodeGraph, split: gbd.Split, budget: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Cuts off the test nodes, and gives random hosts one trigger of sampled rows."""
+    hidden = torch.zeros(len(graph), dtype=torch.bool).index_fill(0, split.test, True)
+    edges = graph.edge_index[:, ~hidden[graph.edge_index].any(0)]
+    picked = (~hidden).nonzero().flatten()[torch.randperm(len(graph) - len(split.test))]
+    on = (torch.rand(PAIRS.shape[1]) < 0.5).float().expand(budget, -1)
+    return attach(graph.x, edges, picked[:budget], graph.x[picked[-SIZE:]].repeat(budget, 1), on)
+
+
+def similar_edges(data: gbd.NodeGraph, threshold: float) -> Tensor:
+    unit, (u, v) = F.normalize(data.x), data.edge_index
+    return data.edge_index[:, torch.linalg.vecdot(unit[u], unit[v]) > threshold]
+
+
+def without_spread_rows(data: gbd.NodeGraph, quantile: float) -> Tensor:
+    spread = data.x.std(1)
+    return data.edge_index[:, ~(spread > spread.quantile(1 - quantile))[data.edge_index].any(0)]
+
+
+def autoencoder_epoch(x: Tensor) -> Epoch:
+    width = x.shape[1]
+    shapes = pairwise([width, 2 * width // 3, width // 3, 2 * width // 3, width])
+    layers = [layer for shape in shapes for layer in (nn.Linear(*shape), nn.ReLU())]
+    network = nn.Sequential(*layers[:-1], nn.Sigmoid())
+    optimiser = adam(network, 0.001, 0.0)
+    return lambda: descend(optimiser, F.mse_loss(network(x), x))
 
 
 @torch.no_grad()

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,8 @@ from torch_geometric.nn import GATConv, GCNConv, GINConv, SAGEConv, global_mean_
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import to_torch_csr_tensor
 
-from gbd import Split
+if TYPE_CHECKING:  # benchmarks/pyg_scripts.py must not pay for importing gbd
+    from gbd import Split
 
 
 class GraphModel(nn.Module):
@@ -93,7 +94,7 @@ def graph_training(
     name: str,
     graphs: list[Data],
     classes: int,
-    split: Split,
+    split: "Split",
     batch_size: int,
     style: str,
     device: str = "cpu",
@@ -115,7 +116,7 @@ def graph_training(
     return _trainer(model, examples(split.train, True), examples(split.val, False), 0.0, style)
 
 
-def node_training(name: str, graph: Data, classes: int, split: Split, style: str) -> Callable[[int], None]:
+def node_training(name: str, graph: Data, classes: int, split: "Split", style: str) -> Callable[[int], None]:
     inputs = (
         (graph.x, graph.edge_index)
         if style == "idiomatic"

@@ -1,6 +1,7 @@
-"""`gbd.train`, preparation and validation included, beside the same training in PyG."""
+"""`gbd.train`, preparation and validation included, and prediction, beside the same work in PyG."""
 
 from functools import lru_cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -8,6 +9,8 @@ import torch
 import gbd
 from benchmarks import pyg_baselines
 from benchmarks.harness import Comparison, Contenders, Epochs
+from benchmarks.inputs import graphs_named, normal
+from gbd._native import host
 
 STYLES = {"PyG": "idiomatic", "PyG sparse": "sparse", "PyG compiled": "compiled"}
 GRAPH_SETS = ("NCI1", "Mutagenicity", "ENZYMES", "IMDB-BINARY", "DD")
@@ -50,10 +53,57 @@ def beside_pyg(case: str) -> Contenders:
 
 
 class Training(Comparison):
+    operation = "train"
     inputs = (*GRAPH_CASES, *NODE_CASES)
     contenders = ("gbd", *STYLES)
     threads = 1
     prepare = staticmethod(beside_pyg)
+
+
+class Prediction(Comparison):
+    """On data that the model has not met. The peer's batch is made beforehand."""
+
+    operation = "Fit.predict"
+    inputs = ("MUTAG gcn", "NCI1 gcn", "NCI1 gin", "DD gcn", "Cora gcn", "PubMed gcn", "PubMed gat")
+    contenders = ("gbd", "PyG")
+    threads = 1
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        ours = our_training(name)
+        fit, data = ours(epochs=0), ours.args[1]
+        batch = [data.batch] if data.task == "graph" else []
+        module = torch.no_grad()(fit.model.to_pyg().eval())
+        return {
+            "gbd": lambda: fit.predict(data.to("cpu")),
+            "PyG": partial(module, data.x, data.edge_index, *batch),
+        }
+
+
+class Aggregation(Comparison):
+    """The segment sum inside every layer: 64 values from each node's neighbours."""
+
+    inputs = ("MUTAG", "NCI1", "PubMed", "169,343 nodes")
+    contenders = ("gbd", "torch.sparse", "torch-scatter")
+    threads = 1
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        data = graphs_named(name)
+        offsets, neighbors, nodes = data.adjacency.offsets, data.adjacency.neighbors, data.num_nodes
+        h, ones = normal(nodes, 64), torch.ones(len(neighbors))
+        matrix = torch.sparse_csr_tensor(
+            offsets.int(), neighbors, ones, (nodes, nodes), check_invariants=False
+        )
+        calls: Contenders = {
+            "gbd": partial(host().sparse_product, (offsets, neighbors, ones, nodes), h, None, None, None),
+            "torch.sparse": partial(torch.mm, matrix, h),
+        }
+        if find_spec("torch_scatter"):
+            from torch_scatter import segment_csr
+
+            calls["torch-scatter"] = lambda: segment_csr(h.index_select(0, neighbors), offsets)
+        return calls
 
 
 def on_threads(count: int, call: partial) -> None:

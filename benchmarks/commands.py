@@ -1,0 +1,70 @@
+"""Whole commands, from the start of Python to its end, beside scripts that do the same with PyG."""
+
+from pathlib import Path
+
+from torch_geometric.datasets import TUDataset
+
+import gbd
+from benchmarks.harness import Command, Comparison, Contenders
+from benchmarks.inputs import new_folder, poisoned, raw_copy
+
+_FIXED_EPOCHS = "--attack ld --epochs 20 --patience none"
+_STUDY = 'dataset = "{}"\nattack = ["random", "ld"]\nseeds = "0-3"\nepochs = 20\n'
+
+
+def _file(kind: str, name: str) -> Path:
+    """What a word such as study:NCI1 stands for."""
+    path = new_folder() / name
+    match kind:
+        case "study":
+            (path := path.with_suffix(".toml")).write_text(_STUDY.format(name))
+        case "records":
+            gbd.experiments.sweep(_file("study", name), path, workers=1, epochs=0)
+        case "saved":
+            poisoned(name).save(path)
+        case "poisoned":
+            gbd.save(poisoned(name).data, path := path.with_suffix(".npz"))
+    return path
+
+
+def _script(command: str, name: str, *rest: str) -> Command:
+    """PyG has processed the set already, as on every run but the first."""
+    TUDataset(root := raw_copy(name), name)
+    return Command(["-m", "benchmarks.pyg_scripts", command, str(root), name, *rest])
+
+
+class Commands(Comparison):
+    inputs = (
+        "--help",
+        "run --help",
+        "demo",
+        *(
+            line.format(name)
+            for line in (
+                "info {}",
+                "audit poisoned:{}",
+                f"run --dataset {{}} {_FIXED_EPOCHS}",
+                "sweep study:{}",
+                "reproduce ld-table-2 --quick --dataset {}",
+                "report records:{}",
+                "export saved:{} out",
+            )
+            for name in ("MUTAG", "NCI1")
+        ),
+        "run --dataset Cora --attack ugba --defense mad",
+    )
+    contenders = ("gbd", "PyG script", "import torch")
+    yardsticks = ("import torch",)
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        words = [str(_file(*word.split(":"))) if ":" in word else word for word in name.split()]
+        calls: Contenders = {
+            "gbd": Command(["-m", "gbd.cli", *words], statuses=(0, 1) if words[0] == "audit" else (0,)),
+            "import torch": Command(["-c", "import torch"]),
+        }
+        if words[0] == "info":
+            calls["PyG script"] = _script("info", words[1])
+        elif name.endswith(_FIXED_EPOCHS):
+            calls["PyG script"] = _script("run", words[2], words[words.index("--epochs") + 1])
+        return calls
