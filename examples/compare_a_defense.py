@@ -1,13 +1,16 @@
 """A new defense in one file, compared with MAD on saved attacks, as a LaTeX table.
 
 python examples/compare_a_defense.py OUT [DATASET]
+
+The command line can use the class and the saved attacks too:
+gbd run --backdoor OUT/attacks --defense none,mad,examples/compare_a_defense.py:Crowded --out results
 """
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import gbd
-from gbd.archive import State
 from gbd.defenses import Defense, Signal, View
 
 
@@ -17,10 +20,10 @@ class Crowded(Defense):
     task = "node"
     factor: float = 5.0
 
-    def learn(self, view: View) -> State:
+    def learn(self, view: View) -> dict[str, Any]:
         return {"usual": view.data.x.count_nonzero(1).median()}
 
-    def inspect(self, state: State, data: gbd.NodeGraph) -> list[Signal]:
+    def inspect(self, state: dict[str, Any], data: gbd.NodeGraph) -> list[Signal]:
         crowding = data.x.count_nonzero(1) / state["usual"]
         return [Signal("many non-zero features", crowding, crowding > self.factor)]
 
@@ -29,15 +32,13 @@ class Crowded(Defense):
 
 
 def main(out: Path, dataset: str = "synthetic-citations") -> None:
-    data, attacks = gbd.load(dataset), out / "attacks"
-    attacks.mkdir(parents=True, exist_ok=True)
-    for seed in (0, 1):
-        backdoor = gbd.attacks.GTA(target=1, epochs=40).fit(*gbd.evaluation.prepare(data, seed), seed)
-        backdoor.save(attacks / f"gta-{seed}.gbd")
+    attacks = {"dataset": dataset, "attack": "gta", "target": 1, "attack_epochs": 40, "seeds": "0-1"}
+    gbd.experiments.sweep(attacks, save_attacks=out / "attacks")
 
-    study = {"backdoor": str(attacks), "defense": ["none", "mad", Crowded]}
-    gbd.report.Report(gbd.experiments.sweep(study, out=out / "results")).write(out / "report")
-    print((out / "report" / "tables.tex").read_text(encoding="utf-8"))
+    defenses = {"backdoor": out / "attacks", "defense": ["none", "mad", Crowded]}
+    table = gbd.report.Report(gbd.experiments.sweep(defenses, out=out / "results")).latex()
+    (out / "table.tex").write_text(table, encoding="utf-8")
+    print(table)
 
 
 if __name__ == "__main__":

@@ -23,10 +23,11 @@ def test_a_new_defense_stands_beside_mad_in_a_latex_table(tmp_path):
 
 def test_a_users_model_learns_the_backdoor():
     text = output_of("attack_your_model.py")
-    assert percent("asr", text) > percent("untriggered_rate", text) + 20
+    for task in ("graph", "node"):
+        assert percent(f"{task} asr", text) > percent(f"{task} untriggered_rate", text) + 20
 
 
 def test_an_audited_csv_graph_gives_a_guard_that_stops_the_trigger(tmp_path):
     text = output_of("audit_a_csv_graph.py", tmp_path)
     assert text.startswith("suspicious")
-    assert percent("guarded", text) < percent("unguarded", text) - 20
+    assert percent("guarded", text) <= 4 < percent("unguarded", text)

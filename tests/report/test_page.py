@@ -30,7 +30,7 @@ function inspect(frame) {
   };
   document.getElementById("facts").textContent = JSON.stringify(facts);
 }
-</script><pre id="facts"></pre><iframe src="report.html" width="400" onload="inspect(this)"></iframe>"""
+</script><pre id="facts"></pre><iframe src="report.html" width="400" onload="inspect(this)"></iframe>"""  # noqa: E501
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium on the PATH")

@@ -45,8 +45,13 @@ def resolve_model(choice: Choice, folder: Path) -> Choice:
     for key in choice.settings.keys() - options.TRAINING.keys():
         raise SettingError(f"a model has no setting {key!r}{registry.suggestion(key, options.TRAINING)}")
     given = choice.name
-    if isinstance(given, str):
-        given = import_class(given, folder) if ":" in given else model_name(given)
+    if isinstance(given, str) and ":" in given:
+        given = import_class(given, folder)
+    elif isinstance(given, str):
+        try:
+            given = model_name(given)
+        except SettingError as error:
+            raise SettingError(f"{error} (or name your own as module:Class)") from None
     if not (isinstance(given, str) or inspect.isclass(given) or inspect.isfunction(given)):
         raise SettingError(
             "model must be a name, or a class or function that takes (num_features, num_classes), "
