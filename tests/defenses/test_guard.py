@@ -33,7 +33,7 @@ class Marked(Defense):
     unit: str = "node"
 
     def inspect(self, state, data):
-        scores = data.x[:, 0]
+        scores = data.x.to_dense()[:, 0]
         if self.unit == "edge":
             scores = scores[data.edge_index].sum(0)
         elif self.unit == "graph":
@@ -165,3 +165,27 @@ def test_the_hooks_that_a_study_asks_beforehand_see_no_test_labels():
     assert len(gbd.experiments.sweep(study, workers=1).records) == 1
     assert len(labels_seen) >= 3
     assert not any(labels_seen)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_named_features_are_matched_by_name(sparse, tmp_path):
+    data = citations(60, features=3, density=1).replace(feature_names=["a", "b", "c"])
+    data = data.replace(x=data.x.mul(30).round())
+    Marked().fit(data, Split.random(60)).save(tmp_path / "guard.gbd")
+    guard, x = gbd.defenses.load(tmp_path / "guard.gbd"), data.x[:, [2, 0, 1]]
+    moved = data.replace(x=x.to_sparse() if sparse else x, feature_names=["c", "a", "b"])
+
+    filtered = guard.filter(moved)
+    assert filtered.x.to_dense().equal(data.x)
+    assert filtered.num_edges == guard.filter(data).num_edges < data.num_edges
+    with pytest.raises(DataError, match="no feature 'b'"):
+        guard.filter(data.replace(feature_names=["a", "c", "d"]))
+
+
+def test_a_lone_signal_is_refused_by_name():
+    class Lone(Marked):
+        def inspect(self, state, data):
+            return super().inspect(state, data)[0]
+
+    with pytest.raises(TypeError, match="list of Signals, not Signal"):
+        Lone().fit(*numbered(citations(60)))

@@ -11,6 +11,7 @@ from gbd.defenses.base import Defense
 from gbd.defenses.guard import Guard
 from gbd.defenses.view import Data, without_labels
 from gbd.errors import DataError
+from gbd.global_state import torch_defaults
 from gbd.subclasses import class_path, subclasses_by_path
 
 
@@ -28,6 +29,7 @@ def save(guard: Guard, path: PathLike) -> None:
     save_state(path, state, "guard")
 
 
+@torch_defaults()
 def load(path: PathLike) -> Guard:
     """Read a saved guard, to filter and predict with. Import your own defense's class first."""
     state = load_state(path, "guard")

@@ -13,6 +13,7 @@ from gbd.attacks.backdoor import Backdoor
 from gbd.attacks.base import Attack, Poisoning
 from gbd.data import NodeGraph, Split
 from gbd.errors import SettingError
+from gbd.global_state import torch_defaults
 from gbd.kernels import attach_triggers, prune
 from gbd.tuning import TUNED, Count, Tuned
 
@@ -42,6 +43,7 @@ class HostAttack(Attack, Tuned):
         # The published budgets grow about like this with the graph.
         return tuned.model_copy(update={"budget": tuned.budget or max(1, round(len(data) ** 0.5 / 4))})
 
+    @torch_defaults()
     def fit(self, data: Any, split: Split, seed: int = 0) -> Backdoor:
         self.check(data, split)
         return Attack.fit(self.for_data(data), data, split, seed)

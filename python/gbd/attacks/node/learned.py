@@ -85,7 +85,6 @@ class LearnedAttack(NodeAttack):
         )
         return Triggers(draft.rows(), draft.internal(), self.links(len(features), features.device))
 
-    @torch.enable_grad()
     @reusing_memory()
     def learn(self, data: NodeGraph, split: Split, seed: int) -> State:
         graph, generator = training_graph(data, split), torch.Generator().manual_seed(seed)

@@ -33,7 +33,6 @@ class Mimic(NodeAttack):
         links = rows.new_ones(rows.shape[:2], dtype=torch.bool)
         return Triggers(rows, links.new_zeros(*links.shape, self.size), links)
 
-    @torch.enable_grad()
     def learn(self, data: NodeGraph, split: Split, seed: int) -> State:
         graph, generator = training_graph(data, split), torch.Generator().manual_seed(seed)
         hosts = self.hosts(graph, split, seed)

@@ -82,7 +82,6 @@ class SPEAR(HostAttack):
         x = with_entries(data.x, ids, learned["columns"].to(data.device), values)
         return data.trusted_replace(x=x, feature_source="given")
 
-    @torch.enable_grad()
     def learn(self, data: NodeGraph, split: Split, seed: int) -> State:
         graph, generator = training_graph(data, split), torch.Generator().manual_seed(seed)
         importance = column_importance(graph, split, self.background, self.permutations, seed)
