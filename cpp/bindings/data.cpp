@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "bindings/host_memory.hpp"
 #include "bindings/tensor.hpp"
 
 namespace gbd::bindings {
@@ -54,10 +55,67 @@ void find_names_into(py::handle positions, py::handle names, const py::list& que
   call.run([&] { find_names(call, known, chunks, out.data); });
 }
 
+bool fits(const dlpack::Tensor& part, const dlpack::Tensor& lead, int axis) {
+  if (part.device.type != dlpack::kCpu || part.type != lead.type || part.rank != lead.rank) return false;
+  if (part.rank <= axis || part.rank > kMostAxes || part.type.bits % 8 || part.type.lanes != 1) return false;
+  for (int other = 0; other < part.rank; ++other) {
+    if (other != axis && part.shape[other] != lead.shape[other]) return false;
+  }
+  return is_contiguous(part, axis);
+}
+
+// Empty unless all parts are plain, dense tensors that can be joined by copying runs of bytes.
+std::vector<dlpack::Tensor> joinable(const py::list& parts, int axis) {
+  const py::object plain = py::module_::import("torch").attr("Tensor");
+  std::vector<dlpack::Tensor> views;
+  views.reserve(parts.size());
+  try {
+    for (py::handle part : parts) {
+      if (!py::type::handle_of(part).is(plain)) return {};
+      views.push_back(Call::borrow(part, "part"));
+      if (!fits(views.back(), views.front(), axis)) return {};
+    }
+  } catch (const py::error_already_set&) {  // DLPack has no form for it, as for a sparse tensor
+    return {};
+  }
+  return views;
+}
+
+py::object concatenate(const py::list& parts, int axis) {
+  require(axis == 0 || axis == 1, "axis must be 0 or 1");
+  const std::vector<dlpack::Tensor> views = joinable(parts, axis);
+  if (views.empty()) return py::none();
+  const dlpack::Tensor& lead = views.front();
+  std::vector<int64_t> shape(lead.shape, lead.shape + lead.rank);
+  py::list lengths(views.size());
+  shape[axis] = 0;
+  for (size_t at = 0; at < views.size(); ++at) {
+    lengths[at] = views[at].shape[axis];
+    shape[axis] += views[at].shape[axis];
+  }
+  OwnedTensor joined(allocate_on_host(lead.type, shape.data(), lead.rank));
+  if (!joined) throw std::bad_alloc();
+
+  const int64_t item = lead.type.bits / 8, rows = axis == 0 || shape[1] == 0 ? 1 : shape[0];
+  int64_t slice = item, total = 0;
+  for (int inner = axis + 1; inner < lead.rank; ++inner) slice *= shape[inner];
+  std::vector<Piece> pieces;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (const dlpack::Tensor& view : views) {
+      const int64_t bytes = view.shape[axis] * slice;
+      const char* from = static_cast<const char*>(view.data);
+      if (bytes) pieces.push_back({from + row * view.strides[0] * item, bytes, total += bytes});
+    }
+  }
+  Call(parts[0]).run([&] { copy_pieces(pieces, total, static_cast<char*>(joined->tensor.data)); });
+  return py::make_tuple(to_python(std::move(joined)), lengths);
+}
+
 }  // namespace
 
 void bind_data(py::module_& module) {
   module.def("merge_edges", merge_edges, "edge_index"_a, "nodes"_a, "trace"_a);
+  module.def("concatenate", concatenate, "parts"_a, "axis"_a);
   module.def("find_names", find_names_into, "positions"_a, "names"_a, "queries"_a);
 }
 

@@ -10,7 +10,6 @@
 namespace gbd::bindings {
 namespace {
 
-constexpr int kMostAxes = 4;
 constexpr uintptr_t kCacheLine = 64, kHugePage = 2 << 20, kLarge = kHugePage;
 #ifdef __SANITIZE_ADDRESS__
 constexpr bool kPadAndReuse = false;  // either would hide a stray access from the sanitizer

@@ -9,6 +9,8 @@
 
 namespace gbd::bindings {
 
+inline constexpr int kMostAxes = 4;
+
 // Null if there is not enough memory.
 dlpack::ManagedTensor* allocate_on_host(dlpack::Type type, const int64_t* shape, int rank);
 

@@ -17,16 +17,6 @@ std::string type_name(dlpack::Type type) {
   return kind + std::to_string(type.bits);
 }
 
-bool is_contiguous(const dlpack::Tensor& tensor) {
-  bool packed = true;
-  int64_t stride = 1;
-  for (int axis = tensor.rank - 1; axis >= 0; --axis) {
-    packed &= tensor.shape[axis] == 1 || tensor.strides[axis] == stride;
-    stride *= tensor.shape[axis];
-  }
-  return packed || stride == 0;
-}
-
 // OpenMP's thread count belongs to the calling thread, and torch gives a new one its own only when asked.
 void adopt_thread_count() {
   thread_local bool adopted = false;
@@ -34,6 +24,16 @@ void adopt_thread_count() {
 }
 
 }  // namespace
+
+bool is_contiguous(const dlpack::Tensor& tensor, int first) {
+  bool packed = true;
+  int64_t stride = 1;
+  for (int axis = tensor.rank - 1; axis >= first; --axis) {
+    packed &= tensor.shape[axis] == 1 || tensor.strides[axis] == stride;
+    stride *= tensor.shape[axis];
+  }
+  return packed || stride == 0;
+}
 
 void connect_to_torch(int32_t device_type) {
   py::object tensor = py::module_::import("torch").attr("Tensor");

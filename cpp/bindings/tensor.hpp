@@ -43,6 +43,9 @@ using OwnedTensor = std::unique_ptr<dlpack::ManagedTensor, ReleaseTensor>;
 
 py::object to_python(OwnedTensor tensor);
 
+// Whether the axes from `first` on lie in row-major order without gaps.
+bool is_contiguous(const dlpack::Tensor& tensor, int first = 0);
+
 // A new tensor that a kernel fills.
 template <class T>
 class Output {
@@ -112,8 +115,10 @@ class Call final : public Context {
 
   void* stream() const override { return stream_; }
 
- private:
+  // A view with no check of type, shape or device.
   static dlpack::Tensor borrow(py::handle tensor, const char* name);
+
+ private:
   dlpack::Tensor checked(py::handle tensor, const char* name, dlpack::Type type, int rank) const;
   OwnedTensor allocate(dlpack::Type type, int64_t* shape, int rank) const;
   void* scratch_bytes(int64_t bytes) override;

@@ -1,4 +1,4 @@
-// What loading needs on the host: sorting node pairs into rows, and finding names.
+// What loading needs on the host: sorting node pairs into rows, finding names, and joining arrays.
 #pragma once
 
 #include <vector>
@@ -46,5 +46,14 @@ struct Strings {
 
 // For each string of `queries`, in order, the position of its first occurrence in `names`, or -1.
 void find_names(Context& context, Strings names, const std::vector<Strings>& queries, int32_t* positions);
+
+// A run of bytes, and where it ends when all runs lie end to end.
+struct Piece {
+  const char* from = nullptr;
+  int64_t bytes = 0;
+  int64_t end = 0;
+};
+
+void copy_pieces(const std::vector<Piece>& pieces, int64_t bytes, char* out);
 
 }  // namespace gbd

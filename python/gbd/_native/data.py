@@ -12,5 +12,11 @@ class DataKernels(Protocol):
         The source is None if it was not traced, or if the pairs were the entries already.
         """
 
+    def concatenate(self, parts: list[Any], axis: int) -> tuple[Tensor, list[int]] | None:
+        """`torch.cat` along axis 0 or 1, with each part's length.
+
+        None unless the parts are dense tensors on the host, of one type, and contiguous from that axis on.
+        """
+
     def find_names(self, positions: Tensor, names: Any, queries: list[Any]) -> None:
         """Fills int32 `positions` from an Arrow string array and the chunks of another."""

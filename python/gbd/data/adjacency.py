@@ -47,10 +47,12 @@ class Adjacency:
 
     @property
     def num_nodes(self) -> int:
+        """The number of rows."""
         return self.offsets.shape[0] - 1
 
     @property
     def device(self) -> torch.device:
+        """Where the tensors are."""
         return self.offsets.device
 
     @cached_property
@@ -77,6 +79,7 @@ class Adjacency:
         return (len(self.neighbors) + len(self.self_loops)) // 2
 
     def to(self, device: torch.device | str) -> "Adjacency":
+        """The same edges on that device."""
         return Adjacency.trusted(self.offsets.to(device), self.neighbors.to(device))
 
 

@@ -1,5 +1,6 @@
 """Values with one row for each node, edge or graph: a tensor, or a tuple for text and other objects."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gbd._native import host
 from gbd.data.tensors import float_zeros
 from gbd.errors import DataError
 
 Column = Tensor | tuple[Any, ...]
 Columns = Mapping[str, Column]
 
-_LARGE_CELLS = 1 << 23
+_LARGE_CELLS = 1 << 20
 
 
 def take(column: Any, rows: Tensor) -> Any:
@@ -21,11 +23,19 @@ def take(column: Any, rows: Tensor) -> Any:
     if column is None:
         return None
     if isinstance(column, Tensor):
-        taken = column.index_select(0, rows)
-        return taken.coalesce() if taken.is_sparse else taken
+        return _take_rows(column, rows)
     if isinstance(column, tuple):
         return tuple(map(column.__getitem__, rows.tolist()))
     return {name: take(values, rows) for name, values in column.items()}
+
+
+def _take_rows(column: Tensor, rows: Tensor) -> Tensor:
+    if column.is_sparse:
+        return column.index_select(0, rows).coalesce()
+    shape = rows.shape[0], *column.shape[1:]
+    if column.dtype != torch.float32 or column.requires_grad or math.prod(shape) < _LARGE_CELLS:
+        return column.index_select(0, rows)
+    return torch.index_select(column, 0, rows, out=float_zeros(shape, column.device))
 
 
 def pad(column: Any, count: int) -> Any:
@@ -41,6 +51,8 @@ def pad(column: Any, count: int) -> Any:
 
 def join(parts: Sequence[Any], name: str) -> Any:
     """The rows of all parts. Of mappings, the columns that all parts have."""
+    if joined := host().concatenate(list(parts), 0):
+        return joined[0]
     kinds = set(map(type, parts))
     if kinds == {type(None)}:
         return None
@@ -61,11 +73,7 @@ def join(parts: Sequence[Any], name: str) -> Any:
 def _join_tensors(parts: list[Tensor]) -> Tensor:
     if {part.layout for part in parts} != {torch.strided}:
         return torch.cat([part.to_sparse_coo() for part in parts]).coalesce()
-    lead = parts[0]
-    if lead.dtype != torch.float32 or lead.dim() != 2 or lead.numel() * len(parts) < _LARGE_CELLS:
-        return torch.cat(parts)
-    shape = sum(part.shape[0] for part in parts), lead.shape[1]
-    return torch.cat(parts, out=float_zeros(shape, lead.device))
+    return torch.cat(parts)
 
 
 def rows_differ(column: Column, left: Tensor, right: Tensor) -> Tensor:

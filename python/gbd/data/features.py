@@ -1,5 +1,6 @@
 """Feature matrices: float32, dense or coalesced sparse COO."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def from_rows(rows: Tensor, sizes: Tensor, columns: Tensor, values: Tensor, shap
 
 def check_finite(x: Tensor, name: str) -> None:
     values = x.values() if x.is_sparse else x.view(-1)
-    if values.sum().isfinite() or values.isfinite().all():
+    if math.isfinite(values.sum()) or values.isfinite().all():
         return
     at = first(~values.isfinite())
     row, column = x.indices()[:, at].tolist() if x.is_sparse else divmod(at, x.shape[1])

@@ -16,6 +16,7 @@ from gbd.data.features import degree_one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import as_ids, as_integers, check_offsets, gather_ranges, offsets_of, owners
 from gbd.errors import DataError
+from gbd.global_state import torch_defaults
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,6 +36,7 @@ class GraphSet(Graphs):
             self._check_edges_stay_inside()
 
     @classmethod
+    @torch_defaults()
     def from_edges(cls, edge_index: Any, node_offsets: Any, **fields: Any) -> "GraphSet":
         """From [2, edges] pairs of nodes numbered across all graphs, and any of x, y, edge_attr, ids, ..."""
         node_offsets = as_integers(node_offsets, "node_offsets").contiguous()
@@ -44,6 +46,7 @@ class GraphSet(Graphs):
         return cls(node_offsets=node_offsets.to(fields["x"].device, copy=True), **fields)
 
     @classmethod
+    @torch_defaults()
     def from_pyg(cls, graphs: Any, *, repeats: Repeats = "refuse") -> "GraphSet":
         """From a PyG data set, a `Batch` or a list of `Data`."""
         from gbd.data.convert import from_pyg
@@ -51,6 +54,7 @@ class GraphSet(Graphs):
         return from_pyg.graph_set(graphs, repeats)
 
     @classmethod
+    @torch_defaults()
     def from_networkx(
         cls, graphs: Iterable[Any], y: Any = None, *, repeats: Repeats = "refuse"
     ) -> "GraphSet":
@@ -60,6 +64,7 @@ class GraphSet(Graphs):
         return from_networkx.graph_set(graphs, y, repeats)
 
     @classmethod
+    @torch_defaults()
     def from_scipy(cls, matrices: Iterable[Any], x: Sequence[Any] | None = None, y: Any = None) -> "GraphSet":
         """From an adjacency matrix, and optionally a feature matrix, for each graph."""
         from gbd.data.convert import from_scipy
@@ -79,12 +84,14 @@ class GraphSet(Graphs):
         return to_pyg.batch(self if ids is None else self.select(ids))
 
     def to_networkx(self) -> list[Any]:
+        """One networkx graph for each graph, with features and other attributes as plain Python values."""
         from gbd.data.convert import to_networkx
 
         return to_networkx.graphs(self)
 
     @property
     def num_graphs(self) -> int:
+        """The number of graphs, which is also `len`."""
         return self.node_offsets.shape[0] - 1
 
     @cached_property

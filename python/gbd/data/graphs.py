@@ -74,10 +74,12 @@ class Graphs:
 
     @property
     def num_graphs(self) -> int:
+        """The number of graphs: 1 for a `NodeGraph`."""
         return 1
 
     @property
     def num_nodes(self) -> int:
+        """The nodes of all graphs."""
         return self.adjacency.num_nodes
 
     @property
@@ -87,18 +89,22 @@ class Graphs:
 
     @property
     def num_features(self) -> int:
+        """The width of `x`."""
         return self.x.shape[1]
 
     @property
     def num_classes(self) -> int:
+        """The length of `class_names`."""
         return len(self.class_names)
 
     @property
     def edge_index(self) -> Tensor:
+        """int64 [2, entries]: both directions of each edge, sorted."""
         return self.adjacency.edge_index
 
     @property
     def device(self) -> torch.device:
+        """Where the tensors are."""
         return self.y.device
 
     @property
@@ -121,6 +127,8 @@ class Graphs:
         return {key: value for key, value in self.to_state().items() if key not in _PROVENANCE}
 
     def to(self, device: torch.device | str) -> Self:
+        """The same data on that device."""
+
         def move(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return {name: move(column) for name, column in value.items()}
@@ -247,6 +255,15 @@ class Graphs:
         check_range(self.y, UNLABELLED, self.num_classes, "y")
         if self.split is not None:
             self.split.check_range(len(self))
+
+
+def check_graphs(data: object) -> None:
+    """Refuse what is no container, and say how to get one."""
+    if not isinstance(data, Graphs):
+        raise TypeError(
+            f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; read it with gbd.load, "
+            "or convert it with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
+        )
 
 
 def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.limits import LIMITS, check_limit
-from gbd.data.tensors import as_array, as_tensor
+from gbd.data.tensors import as_array, as_tensor, bounds
 from gbd.errors import DataError
 
 UNLABELLED = -1
@@ -42,6 +42,10 @@ def encode_labels(values: Any, task: str, name: str = "y", *, renumber: bool = F
                 return encode_text([_as_text(item) for item in items], name)
             values = [np.nan if item is None else item for item in items]
     y = _vector(as_tensor(values, name), name)
+    if not renumber and y.dtype == torch.int64 and len(y):
+        low, high = bounds(y)
+        if low >= (UNLABELLED if task == "node" else 0) and high < LIMITS["classes"]:
+            return y, numbered(high + 1)
     known = y == y
     if task == "node":
         known &= y.double() != UNLABELLED

@@ -17,12 +17,14 @@ from gbd.data.node_graph import NodeGraph
 from gbd.data.reading import holds_data, read
 from gbd.data.synthetic import SYNTHETIC
 from gbd.errors import DataError, SettingError
+from gbd.global_state import torch_defaults
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 # The folders in which PyG's and OGB's examples keep data sets.
 _COLLECTIONS = ("tu", "tudataset", "planetoid", "amazon", "coauthor", "ogb")
 
 
+@torch_defaults()
 def load(
     source: PathLike, *, features: str | None = None, repeats: Repeats = "refuse"
 ) -> GraphSet | NodeGraph:

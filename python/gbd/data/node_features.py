@@ -9,6 +9,7 @@ from gbd.data.columns import Column
 from gbd.data.features import degree_one_hot, one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_text
+from gbd.data.tensors import bounds
 from gbd.errors import SettingError
 
 FEATURES = ("labels", "attributes", "both", "degree")
@@ -26,7 +27,7 @@ def encode_categories(labels: Column) -> Tensor:
         return one_hot(codes.where(codes >= 0, len(names)), len(names) + bool((codes < 0).any()))
     parts, width = [], 0
     for column in labels.unsqueeze(-1).flatten(1).unbind(1):
-        low, high = (int(bound) for bound in torch.aminmax(column))
+        low, high = bounds(column)
         codes = column - low if high - low < _MAX_LABEL_SPAN else column.unique(return_inverse=True)[1]
         parts.append(codes + width)
         width += int(codes.max()) + 1

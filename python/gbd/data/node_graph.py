@@ -7,14 +7,16 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
+from gbd._native import backend
 from gbd.data.adjacency import Adjacency, as_edge_index, merge_edges
 from gbd.data.assemble import Repeats, assemble
-from gbd.data.columns import join, pad
+from gbd.data.columns import join, pad, take
 from gbd.data.features import as_features, degree_one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError
+from gbd.global_state import torch_defaults
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -24,6 +26,7 @@ class NodeGraph(Graphs):
     task: ClassVar[Literal["node"]] = "node"
 
     @classmethod
+    @torch_defaults()
     def from_edges(cls, edge_index: Any, num_nodes: int | None = None, **fields: Any) -> "NodeGraph":
         """From [2, edges] node pairs, one-way or repeated, and any of x, y, edge_attr, ids, split, ..."""
         edge_index = as_edge_index(edge_index)
@@ -35,6 +38,7 @@ class NodeGraph(Graphs):
         return cls(**assemble(cls.task, edge_index, num_nodes, num_nodes, **fields))
 
     @classmethod
+    @torch_defaults()
     def from_pyg(cls, graph: Any, *, repeats: Repeats = "refuse") -> "NodeGraph":
         """From a PyG `Data`, or a data set that holds one."""
         from gbd.data.convert import from_pyg
@@ -42,6 +46,7 @@ class NodeGraph(Graphs):
         return from_pyg.node_graph(graph, repeats)
 
     @classmethod
+    @torch_defaults()
     def from_networkx(cls, graph: Any, y: Any = None, *, repeats: Repeats = "refuse") -> "NodeGraph":
         """From a networkx graph, with features in the node attribute "x" and labels in `y` or in "y"."""
         from gbd.data.convert import from_networkx
@@ -49,6 +54,7 @@ class NodeGraph(Graphs):
         return from_networkx.node_graph(graph, y, repeats)
 
     @classmethod
+    @torch_defaults()
     def from_scipy(cls, matrix: Any, x: Any = None, y: Any = None) -> "NodeGraph":
         """From a sparse or dense adjacency matrix. Weights other than 1 become the edge feature."""
         from gbd.data.convert import from_scipy
@@ -56,11 +62,13 @@ class NodeGraph(Graphs):
         return from_scipy.node_graph(matrix, x, y)
 
     def to_pyg(self) -> Any:
+        """A PyG `Data` with its own copy of the tensors, and the split as masks."""
         from gbd.data.convert import to_pyg
 
         return to_pyg.single_graph(self)
 
     def to_networkx(self) -> Any:
+        """A networkx graph, with features and other attributes as plain Python values."""
         from gbd.data.convert import to_networkx
 
         return to_networkx.graphs(self)[0]
@@ -68,21 +76,27 @@ class NodeGraph(Graphs):
     def select(self, ids: Any) -> "NodeGraph":
         """The subgraph on those distinct nodes, numbered in that order."""
         ids = as_ids(ids, len(self), "ids").to(self.device)
-        new_id = torch.full_like(self.y, -1).index_copy_(0, ids, torch.arange(len(ids), device=self.device))
-        if (new_id >= 0).sum() != len(ids):
+        new_id = torch.full_like(self.y, -1, dtype=torch.int32)
+        new_id.index_copy_(0, ids, torch.arange(len(ids), dtype=torch.int32, device=self.device))
+        if (outside := new_id < 0).count_nonzero() != len(self) - len(ids):
             raise DataError("ids must be distinct")
-        pairs = new_id[self.edge_index]
-        inside = (pairs >= 0).all(0).nonzero().view(-1)
-        merged = merge_edges(pairs[:, inside], len(ids), trace=self.has_edge_data)
-        subgraph = self.trusted_replace(
-            adjacency=merged.adjacency, split=None, **self._take(ids, "x", "y", "ids", "node_attrs")
+        offsets, neighbors, source = backend(ids).prune(
+            self.adjacency.offsets, self.adjacency.neighbors, outside, None, self.has_edge_data
         )
-        return subgraph.trusted_replace(
-            **self._take(inside[merged.source], "edge_attr", "edge_attrs"),
-            x=degree_one_hot(merged.adjacency.degree, self.num_features - 1)
+        neighbors = new_id.index_select(0, neighbors)
+        if (ids[1:] > ids[:-1]).all():  # rows stay sorted
+            adjacency = Adjacency.trusted(torch.cat([offsets.index_select(0, ids), offsets[-1:]]), neighbors)
+        else:
+            pairs = torch.stack([new_id.repeat_interleave(offsets.diff()), neighbors])
+            adjacency, order, *_ = merge_edges(pairs, len(ids), trace=self.has_edge_data)
+            source = take(source, order)
+        fields = self._take(ids, "y", "ids", "node_attrs") | self._edge_fields(adjacency, source)
+        x = (
+            degree_one_hot(adjacency.degree, self.num_features - 1)
             if self.degree_features
-            else subgraph.x,
+            else take(self.x, ids)
         )
+        return self.trusted_replace(x=x, split=None, **fields)
 
     def with_nodes(self, x_rows: Tensor, adjacency: Adjacency, source: Tensor | None = None) -> "NodeGraph":
         """With unlabelled nodes appended. `adjacency` and `source` are as for `with_adjacency`."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, pairwise
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch import Tensor
 from gbd.archive import State, digest
 from gbd.data.tensors import as_ids, as_integers, as_tensor, check_range
 from gbd.errors import DataError, SettingError
+from gbd.global_state import torch_defaults
 
 if TYPE_CHECKING:
     from gbd.data.graphs import Graphs
@@ -44,43 +47,54 @@ class Split:
         return f"Split(train={len(self.train)}, val={len(self.val)}, test={len(self.test)})"
 
     @classmethod
+    @torch_defaults()
     def random(cls, ids: Any, fractions: Sequence[float] = (0.8, 0.1, 0.1), seed: int = 0) -> "Split":
         """Draw the parts from `ids`, or from a count. The fractions may add up to less than 1."""
-        pool = np.arange(ids) if isinstance(ids, int) else as_integers(ids, "ids").cpu().numpy()
-        return cls._cut(np.random.default_rng(seed).permutation(pool), fractions, ids)
+        pool = np.arange(ids) if isinstance(ids, Integral) else _distinct(ids)
+        np.random.default_rng(seed).shuffle(pool)
+        ends = _ends(fractions, len(pool))
+        return cls._of([pool[start:end] for start, end in pairwise([0, *ends])], ids)
 
     @classmethod
+    @torch_defaults()
     def stratified(cls, y: Any, fractions: Sequence[float] = (0.8, 0.1, 0.1), seed: int = 0) -> "Split":
         """Draw the parts from the labelled entries, with each class in its share."""
         labels = as_integers(y, "y").cpu().numpy()
         pool = np.random.default_rng(seed).permutation(np.flatnonzero(labels >= 0))
-        by_class = np.argsort(labels[pool], kind="stable")
-        _, starts, sizes = np.unique(labels[pool][by_class], return_index=True, return_counts=True)
+        labels = labels.astype(np.min_scalar_type(labels.max(initial=0)))[
+            pool
+        ]  # narrow ones sort in one pass
+        by_class = np.argsort(labels, kind="stable")
+        ordered = labels[by_class]
+        starts = np.append(0, np.flatnonzero(ordered[1:] != ordered[:-1]) + 1)
         # Each class is spread evenly over [0, 1], so any cut of that line is stratified.
         place = np.empty(len(pool))
-        place[by_class] = (np.arange(len(pool)) - starts.repeat(sizes) + 0.5) / sizes.repeat(sizes)
-        return cls._cut(pool[np.argsort(place, kind="stable")], fractions, y)
+        for members in np.split(by_class, starts[1:]):
+            place[members] = np.arange(0.5, len(members)) / len(members)
+        taken = [_lowest(place, end) for end in (0, *_ends(fractions, len(pool)))]
+        return cls._of([pool[later & ~earlier] for earlier, later in pairwise(taken)], y)
 
     @classmethod
-    def _cut(cls, order: np.ndarray, fractions: Sequence[float], like: Any) -> "Split":
-        if not (1 <= len(fractions) <= 3 and min(fractions) >= 0 and sum(fractions) <= 1 + 1e-9):
-            raise SettingError(
-                f"fractions must be up to three shares that add up to at most 1, not {fractions}"
-            )
-        ends = np.rint(np.cumsum(fractions) * len(order)).astype(np.int64)
-        split = cls(*(np.sort(part) for part in np.split(order, ends)[:-1]))
+    def _of(cls, parts: list[np.ndarray], like: Any) -> "Split":
+        """From three parts that are known to be disjoint, on the device of `like`."""
+        split = object.__new__(cls)
+        for name, part in zip(PARTS, parts, strict=True):
+            split.__dict__[name] = torch.from_numpy(np.sort(part))
         return split.to(like.device) if isinstance(like, Tensor) else split
 
     @property
     def device(self) -> torch.device:
+        """Where the tensors are."""
         return self.train.device
 
     def to(self, device: torch.device | str) -> "Split":
+        """The same split on that device."""
         moved = object.__new__(Split)
         moved.__dict__.update({name: ids.to(device) for name, ids in self.to_state().items()})
         return moved
 
     def check_range(self, count: int) -> None:
+        """Refuse a split that names any but the first `count` graphs or nodes."""
         for name, ids in self.to_state().items():
             check_range(ids, 0, count, f"split.{name}")
 
@@ -94,13 +108,37 @@ class Split:
                 raise DataError(f"split.{name} has the unlabelled {data.task} {int(unlabelled[0])}")
 
     def to_state(self) -> State:
+        """The three parts by name."""
         return {name: getattr(self, name) for name in PARTS}
 
     @classmethod
     def from_state(cls, state: State) -> "Split":
+        """The inverse of `to_state`."""
         return cls(*(state[name] for name in PARTS))
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the content."""
         return digest(self.to_state())
+
+
+def _distinct(ids: Any) -> np.ndarray:
+    """A copy of `ids`, checked as a part of a split is."""
+    return Split(as_integers(ids, "ids")).train.cpu().numpy()
+
+
+def _ends(fractions: Sequence[float], count: int) -> list[int]:
+    """Where each of the three parts ends among `count` things."""
+    if not (1 <= len(fractions) <= 3 and min(fractions) >= 0 and sum(fractions) <= 1 + 1e-9):
+        raise SettingError(f"fractions must be up to three shares that add up to at most 1, not {fractions}")
+    return [round(total * count) for total in accumulate([*fractions, 0, 0][:3])]
+
+
+def _lowest(values: np.ndarray, count: int) -> np.ndarray:
+    """Marks the `count` lowest values, and of equal ones the earliest."""
+    if count in (0, len(values)):
+        return np.full(len(values), count > 0)
+    limit = np.partition(values, count)[count]
+    marks = values < limit
+    marks[np.flatnonzero(values == limit)[: count - np.count_nonzero(marks)]] = True
+    return marks

@@ -14,6 +14,7 @@ from gbd.data.limits import check_limit
 from gbd.data.node_graph import NodeGraph
 from gbd.data.tensors import offsets_of
 from gbd.errors import SettingError
+from gbd.global_state import torch_defaults
 
 # For each of the two classes: the shares of seven kinds of atom, and how often an atom closes a ring.
 _ATOM_SHARES = np.array(
@@ -23,6 +24,7 @@ _RING_RATES = np.array([0.09, 0.15], np.float32)
 _HOMOPHILY = 0.8
 
 
+@torch_defaults()
 def molecules(graphs: int = 1000, seed: int = 0) -> GraphSet:
     """Branched chains of about 30 atoms with some rings. The two classes differ in atoms and in rings."""
     if graphs < 1:
@@ -55,6 +57,7 @@ def molecules(graphs: int = 1000, seed: int = 0) -> GraphSet:
     )
 
 
+@torch_defaults()
 def citations(
     nodes: int = 2000,
     features: int = 256,

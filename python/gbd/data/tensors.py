@@ -29,6 +29,8 @@ def as_tensor(value: Any, name: str) -> Tensor:
         value = torch.from_numpy(np.require(array, dtype, ["C", "W", "A"]))
     if value.is_complex():
         raise DataError(f"{name} must hold real numbers, not {value.dtype}")
+    if value.is_inference() and not torch.is_inference_mode_enabled():  # autograd could not save it
+        return value.clone()
     return value.detach() if value.requires_grad else value
 
 
@@ -43,9 +45,15 @@ def as_integers(value: Any, name: str) -> Tensor:
     return whole
 
 
+def bounds(values: Tensor) -> tuple[int, int]:
+    """The least and the greatest of some integers."""
+    low, high = torch.aminmax(values)
+    return int(low), int(high)
+
+
 def check_range(ids: Tensor, start: int, stop: int, name: str) -> None:
     if ids.numel():
-        low, high = (int(bound) for bound in torch.aminmax(ids))
+        low, high = bounds(ids)
         if low < start or high >= stop:
             raise DataError(f"{name} has {low if low < start else high}, outside {start} to {stop - 1}")
 
@@ -67,8 +75,8 @@ def as_ids(value: Any, count: int, name: str) -> Tensor:
 def check_offsets(offsets: Tensor, total: int, name: str) -> None:
     if offsets.dtype != torch.int64 or offsets.dim() != 1 or not offsets.is_contiguous():
         raise DataError(f"{name} must be a contiguous int64 vector")
-    check_range(offsets, 0, total + 1, name)
-    if not len(offsets) or offsets[0] != 0 or offsets[-1] != total or (offsets.diff() < 0).any():
+    values = offsets.cpu().numpy()
+    if not len(values) or values[0] != 0 or values[-1] != total or (values[1:] < values[:-1]).any():
         raise DataError(f"{name} must rise from 0 to {total}")
 
 

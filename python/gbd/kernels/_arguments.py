@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gbd._native.graphs import Packed
 from gbd.data import Graphs, GraphSet
+from gbd.data.graphs import check_graphs
 from gbd.data.tensors import as_integers, as_tensor
 from gbd.errors import DataError, SettingError
 
@@ -60,11 +61,6 @@ def exact_share(value: float, name: str) -> Fraction:
 @lru_cache
 def _nearest_ratio(value: float) -> Fraction:
     return Fraction(value).limit_denominator(10**9)
-
-
-def check_graphs(data: object) -> None:
-    if not isinstance(data, Graphs):
-        raise TypeError(f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; see from_pyg")
 
 
 def packed(data: Graphs) -> Packed:

@@ -13,7 +13,7 @@ from gbd.data.graphs import FEATURE_SOURCES, Graphs
 from gbd.data.labels import UNLABELLED, numbered
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import PARTS, Split
-from gbd.data.tensors import as_tensor
+from gbd.data.tensors import as_tensor, bounds
 from gbd.errors import DataError
 
 MASKS = tuple(f"{part}_mask" for part in PARTS)
@@ -78,7 +78,7 @@ def _legend(data: Graphs) -> dict[str, Any]:
     if data.feature_source == "given":
         del legend["feature_source"]
     if data.class_names and len(data):
-        low, high = (int(bound) for bound in torch.aminmax(data.y))
+        low, high = bounds(data.y)
         if data.class_names == numbered(high + 1) and (low >= 0 or data.task == "node"):
             del legend["class_names"]
     return {key: value for key, value in legend.items() if value}

@@ -1,8 +1,7 @@
 """From PyG's Data, Batch and data sets, without splitting what PyG has packed already."""
 
-import contextlib
 from collections.abc import Iterable, Mapping
-from itertools import chain
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 
+from gbd._native import host
 from gbd.data.adjacency import as_edge_index
 from gbd.data.assemble import Repeats
 from gbd.data.columns import join
@@ -26,7 +26,6 @@ _LEVELS = {"x": "node", "edge_attr": "edge", **dict.fromkeys([*LEGEND, "graph_id
 
 
 def graph_set(graphs: Any, repeats: Repeats) -> GraphSet:
-    _refuse_heterogeneous(graphs)
     fields = {"repeats": repeats, "name": _name(graphs)}
     if isinstance(graphs, InMemoryDataset) and (whole := _from_storage(graphs, fields)) is not None:
         return whole if graphs.indices() == range(len(whole)) else whole.select(list(graphs.indices()))
@@ -47,50 +46,59 @@ def _name(graphs: Any) -> str:
     return name if isinstance(name, str) else "data"
 
 
-def _refuse_heterogeneous(graph: Any) -> None:
-    if isinstance(graph, HeteroData):
-        raise DataError("heterogeneous graphs are not supported; see PyG's to_homogeneous()")
-
-
 def _as_list(graphs: Any) -> list[Data]:
     if isinstance(graphs, Data | HeteroData) or not (
         isinstance(graphs, Iterable) or hasattr(graphs, "indices")
     ):
         graphs = [graphs]
     graphs = list(graphs)
-    for graph in {type(graph): graph for graph in graphs}.values():
-        _refuse_heterogeneous(graph)
-        if not isinstance(graph, Data):
-            raise TypeError(f"graphs must be PyG Data objects, not {type(graph).__name__}")
+    for kind in set(map(type, graphs)):
+        if issubclass(kind, HeteroData):
+            raise DataError("heterogeneous graphs are not supported; see PyG's to_homogeneous()")
+        if not issubclass(kind, Data):
+            raise TypeError(f"graphs must be PyG Data objects, not {kind.__name__}")
     if not graphs:
         raise DataError("graphs is empty")
     return graphs
 
 
+class _Column:
+    """One attribute of each graph of a list."""
+
+    def __init__(self, values: list[Any]) -> None:
+        self.values = values
+        self.joined, self.lengths = host().concatenate(values, 0) or (None, list(map(_length, values)))
+
+
 def _from_list(graphs: list[Data], task: str, fields: dict[str, Any]) -> Any:
-    stores = [graph._store._mapping for graph in graphs]  # to_dict() alone takes a third of PyG's collate
-    columns = {
-        key: [store.get(key) for store in stores] for key in dict.fromkeys(chain.from_iterable(stores))
-    }
-    _refuse_adjacency_matrices(columns)
-    edge_index, edges = _joined_edges(columns.get("edge_index", [None] * len(graphs)))
-    lengths = {key: _lengths(values) for key, values in columns.items() if key not in _STRUCTURE}
-    nodes = lengths.get("x") or (lengths.get("y") if task == "node" else None)
-    if nodes is None or "num_nodes" in columns or -1 in nodes:
+    values = _by_key([graph._store._mapping for graph in graphs])  # to_dict() takes a third of PyG's collate
+    _refuse_adjacency_matrices(values)
+    edge_index, edges = _joined_edges(values.get("edge_index", [None] * len(graphs)))
+    columns = {key: _Column(values[key]) for key in values if key not in _STRUCTURE}
+    rows = columns.get("x") or (columns.get("y") if task == "node" else None)
+    if rows is None or "num_nodes" in values or -1 in rows.lengths:
         nodes = [graph.num_nodes or 0 for graph in graphs]
+    else:
+        nodes = rows.lengths
     counts = {"node": nodes, "edge": edges, "graph": [1] * len(graphs)}
     found = Attributes()
-    for key in lengths:
-        _place(found, key, columns[key], lengths[key], counts, task)
-    node_offsets, edge_offsets = (torch.from_numpy(np.cumsum([0, *sizes])) for sizes in (nodes, edges))
-    return absorb(task, _number_across(edge_index, node_offsets, edge_offsets), node_offsets, found, **fields)
+    for key, column in columns.items():
+        _place(found, key, column, counts, task)
+    node_offsets, edge_offsets = (np.array([0, *sizes]).cumsum() for sizes in (nodes, edges))
+    edge_index = _number_across(edge_index, node_offsets, edge_offsets)
+    return absorb(task, edge_index, torch.from_numpy(node_offsets), found, **fields)
+
+
+def _by_key(stores: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Each attribute's values, with None where a graph lacks it."""
+    keys = [*stores[0], *sorted(set().union(*stores) - stores[0].keys())]
+    return {key: list(map(dict.get, stores, repeat(key))) for key in keys}
 
 
 def _joined_edges(parts: list[Any]) -> tuple[Tensor, list[int]]:
     """The pairs of all graphs, and how many each has."""
-    if set(map(type, parts)) == {Tensor}:
-        with contextlib.suppress(RuntimeError, IndexError):
-            return as_edge_index(torch.cat(parts, 1)), [part.shape[1] for part in parts]
+    if joined := host().concatenate(parts, 1):
+        return as_edge_index(joined[0]), joined[1]
     parts = [_edge_index(part) for part in parts]
     return torch.cat(parts, 1), [part.shape[1] for part in parts]
 
@@ -105,13 +113,6 @@ def _edge_index(value: Any) -> Tensor:
 def _refuse_adjacency_matrices(keys: Mapping[str, Any]) -> None:
     if "edge_index" not in keys and ("adj_t" in keys or "adj" in keys):
         raise DataError("the edges must be in edge_index, not in an adjacency matrix")
-
-
-def _lengths(values: list[Any]) -> list[int]:
-    try:
-        return [value.shape[0] for value in values]
-    except (AttributeError, IndexError):
-        return list(map(_length, values))
 
 
 def _length(value: Any) -> int:
@@ -132,29 +133,15 @@ def _level(key: str, lengths: Any, counts: Mapping[str, Any], task: str) -> str 
     return next((level for level in order if lengths == counts[level]), None)
 
 
-def _place(
-    found: Attributes,
-    key: str,
-    values: list[Any],
-    lengths: list[int],
-    counts: dict[str, list[int]],
-    task: str,
-) -> None:
-    if key == "y" and task == "graph":
-        found.graph[key] = _graph_labels(values, lengths, counts["node"])
-        return
-    if key == "edge_attr":  # a graph with no edge often has none
-        values = [value for value, count in zip(values, counts["edge"], strict=True) if count] or values[:1]
-        lengths = [length if count else 0 for length, count in zip(lengths, counts["edge"], strict=True)]
-    level = _level(key, lengths, counts, task)
-    if key in ("x", "y", "edge_attr"):
-        if level is None:
-            level = _LEVELS.get(key, task)
-            at = next(at for at, count in enumerate(counts[level]) if lengths[at] != count)
-            raise DataError(
-                f"graph {at} has {max(lengths[at], 0)} rows of {key} for {counts[level][at]} {level}s"
-            )
-        getattr(found, level)[key] = _joined(values, key)
+def _place(found: Attributes, key: str, column: _Column, counts: dict[str, list[int]], task: str) -> None:
+    values, level = column.values, _level(key, column.lengths, counts, task)
+    if level and column.joined is not None:
+        getattr(found, level)[key] = column.joined
+    elif key == "y" and task == "graph":
+        found.graph[key] = _graph_labels(values, column.lengths, counts["node"])
+    elif key in ("x", "y", "edge_attr"):
+        level = _LEVELS.get(key, task)
+        getattr(found, level)[key] = _required_rows(key, column, level, counts[level])
     elif level and all(isinstance(v, Tensor) and v.shape[1:] == values[0].shape[1:] for v in values):
         getattr(found, level)[key] = join(values, key)
     elif level in ("node", "edge") and all(isinstance(value, list) for value in values):
@@ -163,7 +150,14 @@ def _place(
         found.graph[key] = tuple(values)
 
 
-def _joined(values: list[Any], key: str) -> Any:
+def _required_rows(key: str, column: _Column, level: str, counts: list[int]) -> Any:
+    values = []
+    for graph, (value, length, count) in enumerate(zip(column.values, column.lengths, counts, strict=True)):
+        if count or level == "node":  # a graph with no edge often has no edge_attr
+            if length != count:
+                raise DataError(f"graph {graph} has {max(length, 0)} rows of {key} for {count} {level}s")
+            values.append(value)
+    values = values or column.values[:1]
     if set(map(type, values)) == {Tensor}:
         return join(values, key)
     return values[0] if key == "y" else join([as_features(value, key) for value in values], key)
@@ -174,8 +168,6 @@ def _graph_labels(values: list[Any], lengths: list[int], nodes: list[int]) -> An
         if lengths == nodes:
             raise DataError("y has a label for each node: use NodeGraph.from_pyg for node classification")
         raise DataError(f"y has {max(lengths)} values for one graph: multi-label data is not supported")
-    if min(lengths) == 1 and set(map(type, values)) == {Tensor}:
-        return join(values, "y")
     return [_plain(value[0] if length == 1 else value) for value, length in zip(values, lengths, strict=True)]
 
 
@@ -183,18 +175,17 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _number_across(edge_index: Tensor, node_offsets: Tensor, edge_offsets: Tensor) -> Tensor:
+def _number_across(edge_index: Tensor, node_offsets: np.ndarray, edge_offsets: np.ndarray) -> Tensor:
     """From each graph's own node numbers to numbers across all graphs."""
-    local, sizes, counts = edge_index.cpu().numpy(), node_offsets.diff().numpy(), edge_offsets.diff().numpy()
-    if len(graphs := counts.nonzero()[0]):
-        starts = edge_offsets.numpy()[graphs]
-        low, high = np.minimum.reduceat(local, starts, 1).min(0), np.maximum.reduceat(local, starts, 1).max(0)
-        if len(wrong := ((low < 0) | (high >= sizes[graphs])).nonzero()[0]):
-            at, graph = wrong[0], graphs[wrong[0]]
-            node = low[at] if low[at] < 0 else high[at]
-            raise DataError(f"edge_index of graph {graph} has {node}, and the graph has {sizes[graph]} nodes")
+    local, sizes, counts = edge_index.cpu().numpy(), np.diff(node_offsets), np.diff(edge_offsets)
+    graphs = counts.nonzero()[0]
+    unsigned = local.view(f"u{local.itemsize}")  # which makes a negative number a large one
+    highest = np.maximum.reduceat(unsigned, edge_offsets[graphs], 1).max(0)
+    if len(wrong := (highest >= sizes[graphs]).nonzero()[0]):
+        graph, node = graphs[wrong[0]], highest.view(local.dtype)[wrong[0]]
+        raise DataError(f"edge_index of graph {graph} has {node}, and the graph has {sizes[graph]} nodes")
     across = local.astype(np.int32)
-    across += node_offsets[:-1].int().numpy().repeat(counts)
+    across += node_offsets[:-1].astype(np.int32).repeat(counts)
     return torch.from_numpy(across).to(edge_index.device)
 
 
@@ -221,7 +212,8 @@ def _from_storage(dataset: InMemoryDataset, fields: dict[str, Any]) -> GraphSet 
     found = _packed(data.to_dict(), {"node": int(nodes[-1]), "edge": int(edges[-1]), "graph": len(nodes) - 1})
     if found is None:
         return None
-    return absorb("graph", _number_across(_edge_index(data.edge_index), nodes, edges), nodes, found, **fields)
+    edge_index = _number_across(_edge_index(data.edge_index), nodes.cpu().numpy(), edges.cpu().numpy())
+    return absorb("graph", edge_index, nodes, found, **fields)
 
 
 def _from_batch(batch: Data, fields: dict[str, Any]) -> GraphSet:

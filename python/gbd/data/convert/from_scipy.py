@@ -11,8 +11,9 @@ from torch import Tensor
 from gbd.data.columns import join
 from gbd.data.features import as_features
 from gbd.data.graph_set import GraphSet
+from gbd.data.limits import check_limit
 from gbd.data.node_graph import NodeGraph
-from gbd.data.tensors import as_tensor, offsets_of
+from gbd.data.tensors import as_tensor
 from gbd.errors import DataError
 
 
@@ -34,22 +35,36 @@ def graph_set(matrices: Iterable[Any], x: Sequence[Any] | None, y: Any) -> Graph
 
 
 def _edges(matrices: Iterable[Any]) -> tuple[Tensor, Tensor, Tensor | None]:
-    pairs, weights, sizes, start = [], [], [], 0
-    for matrix in matrices:
-        if not scipy.sparse.issparse(matrix):
-            matrix = as_tensor(matrix, "matrix").to_dense().cpu().float().numpy()
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-            raise DataError(f"matrix must be square, not of shape {list(matrix.shape)}")
-        entries = matrix.tocoo() if scipy.sparse.issparse(matrix) else scipy.sparse.coo_array(matrix)
-        if (entries.data != 1).any():  # scipy adds up repeated entries; repeated ones are just one edge
-            entries = entries.tocsr().tocoo()
-        stored = entries.data != 0
-        pairs.append(np.stack([entries.row[stored], entries.col[stored]]).astype(np.int64) + start)
-        weights.append(entries.data[stored])
-        sizes.append(matrix.shape[0])
-        start += matrix.shape[0]
-    if not sizes:
+    parts = list(map(_entries, matrices))
+    if not parts:
         raise DataError("matrices is empty")
-    values = as_tensor(np.concatenate(weights), "matrix")
-    edge_index = torch.from_numpy(np.concatenate(pairs, axis=1))
-    return edge_index, offsets_of(torch.tensor(sizes)), None if (values == 1).all() else values
+    rows, columns, weights, sizes = zip(*parts, strict=True)
+    node_offsets = np.cumsum([0, *sizes])
+    check_limit("nodes", total := int(node_offsets[-1]))
+    pairs = np.concatenate([*rows, *columns], dtype=np.int32).reshape(2, -1)
+    if len(parts) > 1:
+        pairs += node_offsets[:-1].astype(np.int32).repeat(list(map(len, rows)))
+    values = np.concatenate(weights)
+    if (values == 1).all():  # repeated ones are just one edge
+        return torch.from_numpy(pairs), torch.from_numpy(node_offsets), None
+    summed = scipy.sparse.csr_array((values, tuple(pairs)), (total, total))  # as scipy reads repeats
+    summed.eliminate_zeros()
+    entries = summed.tocoo()
+    weight = None if (entries.data == 1).all() else as_tensor(entries.data, "matrix")
+    return torch.from_numpy(np.stack([entries.row, entries.col])), torch.from_numpy(node_offsets), weight
+
+
+def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
+    """Rows, columns, values and the number of nodes. Making a scipy matrix of each would take far longer."""
+    if not (sparse := scipy.sparse.issparse(matrix)):
+        matrix = as_tensor(matrix, "matrix").to_dense().cpu().float().numpy()
+    if len(shape := matrix.shape) != 2 or shape[0] != shape[1]:
+        raise DataError(f"matrix must be square, not of shape {list(shape)}")
+    if not sparse:
+        rows, columns = matrix.nonzero()
+        return rows, columns, matrix[rows, columns], shape[0]
+    if matrix.format != "csr":
+        matrix = matrix.tocoo()
+        return matrix.row, matrix.col, matrix.data, shape[0]
+    rows = np.arange(shape[0], dtype=np.int32).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+    return rows, matrix.indices[: len(rows)], matrix.data[: len(rows)], shape[0]

@@ -1,5 +1,8 @@
 """To networkx graphs, with plain Python values as attributes."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +16,22 @@ from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import owners
 
+_MOSTLY_ZEROS = 0.1
 
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Millions of new containers would set off collections that free nothing and take most of the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_without_collections()
 def graphs(data: Graphs) -> list[Any]:
     """Directed graphs if the two directions of some edge have different values, else undirected ones."""
     found = export(data)
@@ -26,24 +44,21 @@ def graphs(data: Graphs) -> list[Any]:
         names[node] = names[node] if key is None else _hashable(key)
 
     entries, directed = listed_entries(data)
-    u, v = data.edge_index[:, entries]
-    nodes = list(zip(names, _rows(found.node, data.num_nodes), strict=True))
-    edges = list(
-        zip(
-            map(names.__getitem__, u.tolist()),
-            map(names.__getitem__, v.tolist()),
-            _rows(take(found.edge, entries), len(entries)),
-            strict=True,
-        )
-    )
-    result = []
-    spans = pairwise(zip(node_offsets.tolist(), torch.searchsorted(u, node_offsets).tolist(), strict=True))
-    for (start, end), row in zip(spans, _rows(found.graph, data.num_graphs), strict=True):
-        graph = nx.DiGraph() if directed else nx.Graph()
+    successors: list[dict[Any, Any]] = [{} for _ in names]
+    predecessors = [{} for _ in names] if directed else successors
+    edge_rows = _rows(take(found.edge, entries), len(entries))
+    for u, v, row in zip(*data.edge_index[:, entries].tolist(), edge_rows, strict=True):
+        successors[u][names[v]] = predecessors[v][names[u]] = row
+
+    # networkx's own dictionaries are filled, since add_nodes_from and add_edges_from copy every row.
+    tables = {"_node": _rows(found.node, len(names)), "_adj": successors}
+    tables.update({"_pred": predecessors} if directed else {})
+    result = [nx.DiGraph() if directed else nx.Graph() for _ in range(data.num_graphs)]
+    spans = pairwise(node_offsets.tolist())
+    for graph, row, (start, end) in zip(result, _rows(found.graph, len(result)), spans, strict=True):
         graph.graph.update(row)
-        graph.add_nodes_from(nodes[start[0] : end[0]])
-        graph.add_edges_from(edges[start[1] : end[1]])
-        result.append(graph)
+        for table, rows in tables.items():
+            getattr(graph, table).update(zip(names[start:end], rows[start:end], strict=True))
     return result
 
 
@@ -53,7 +68,20 @@ def _hashable(key: Any) -> Any:
 
 
 def _values(column: Any) -> list[Any]:
-    return column.to_dense().tolist() if isinstance(column, Tensor) else list(column)
+    if not isinstance(column, Tensor):
+        return list(column)
+    matrix = column.to_dense()
+    if matrix.dim() != 2 or matrix.dtype != torch.float32:
+        return matrix.tolist()
+    cells = matrix.cpu().numpy().reshape(-1)
+    if len(filled := (cells != 0).nonzero()[0]) >= _MOSTLY_ZEROS * len(cells):
+        return matrix.tolist()
+    # All zeros are then one object, which saves three quarters of the memory.
+    rows = [[0.0] * matrix.shape[1] for _ in range(len(matrix))]
+    places = (part.tolist() for part in divmod(filled, matrix.shape[1]))
+    for row, at, value in zip(*places, cells[filled].tolist(), strict=True):
+        rows[row][at] = value
+    return rows
 
 
 def _rows(columns: Columns, count: int) -> list[dict[str, Any]]:

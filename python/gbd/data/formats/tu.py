@@ -15,7 +15,7 @@ from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_labels
 from gbd.data.node_features import encode_categories, feature_fields, side_by_side, sources_of
-from gbd.data.tensors import first
+from gbd.data.tensors import bounds, first
 from gbd.data.text.buffer import Text
 from gbd.data.text.matrix import read_floats, read_integers
 from gbd.data.text.sheet import write_table
@@ -104,7 +104,7 @@ class _Files:
 
     def edges(self, graph: Tensor, first_graph: int) -> tuple[Tensor, list[str]]:
         ends, count = self._ends, len(graph)
-        low, high = (int(bound) for bound in torch.aminmax(ends))
+        low, high = bounds(ends)
         base = 0 if low == 0 else 1
         if low < 0 or high >= base + count:
             row, side = divmod(first(((ends < 0) | (ends >= base + count)).view(-1)), 2)
