@@ -62,21 +62,24 @@ void bind_operators(py::module_& module) {
     call.run([&] { drop_zeros(matrix, kept, out.view()); });
     return out.release(column_count(a));
   });
-  module.def("count_nonzeros", [](Tensor x) {
+  module.def("mark_nonzeros", [](Tensor x) {
     Call call(x);
     const auto rows = call.matrix<const float>(x, "x");
     auto offsets = call.empty<int64_t>(rows.rows + 1);
-    call.run([&] { count_nonzeros(rows, offsets.data()); });
-    return offsets.release();
+    auto marks = call.empty<uint64_t>(rows.rows, ceil_div(rows.cols, 64));
+    call.run([&] { mark_nonzeros(rows, offsets.data(), marks.matrix()); });
+    return py::make_tuple(offsets.release(), marks.release());
   });
-  module.def("copy_nonzeros", [](Tensor x, Tensor offsets) {
+  module.def("copy_nonzeros", [](Tensor x, Tensor offsets, Tensor marks) {
     Call call(x);
     const auto rows = call.matrix<const float>(x, "x");
     const auto starts = call.span<const int64_t>(offsets, "offsets");
-    require(starts.size == rows.rows + 1, "offsets must come from count_nonzeros");
+    const auto bits = call.matrix<const uint64_t>(marks, "marks");
+    require(starts.size == rows.rows + 1 && bits.rows >= rows.rows && bits.cols == ceil_div(rows.cols, 64),
+            "offsets and marks must come from mark_nonzeros");
     auto indices = call.empty<int32_t>(starts[rows.rows]);
     auto values = call.empty<float>(starts[rows.rows]);
-    call.run([&] { copy_nonzeros(rows, starts.data, indices.data(), values.data()); });
+    call.run([&] { copy_nonzeros(rows, starts.data, bits, indices.data(), values.data()); });
     return py::make_tuple(indices.release(), values.release());
   });
   module.def("refine", [](const py::tuple& a, Tensor rows, Tensor classes, int parts, bool keep_first,

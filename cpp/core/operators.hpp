@@ -15,9 +15,11 @@ struct SparseOutput {
   float* weights;
 };
 
-// offsets[r + 1] - offsets[r] becomes the number of non-zeros in row r.
-void count_nonzeros(Matrix<const float> x, int64_t* offsets);
-void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, int32_t* indices, float* values);
+// offsets[r + 1] - offsets[r] becomes the number of non-zeros in row r. `marks` gets a bit for each value, so
+// that the copy reads only those.
+void mark_nonzeros(Matrix<const float> x, int64_t* offsets, Matrix<uint64_t> marks);
+void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, Matrix<const uint64_t> marks,
+                   int32_t* indices, float* values);
 
 // `kept` is the number of weights that are not zero.
 void drop_zeros(SparseMatrix a, int64_t kept, SparseOutput out);

@@ -1,6 +1,7 @@
 // Building sparse matrices from dense ones, cutting a batch out of them, and transposing it.
 #include "core/operators.hpp"
 
+#include <bit>
 #include <numeric>
 
 #include "cpu/parallel.hpp"
@@ -8,14 +9,23 @@
 
 namespace gbd {
 
-void count_nonzeros(Matrix<const float> x, int64_t* offsets) {
+void mark_nonzeros(Matrix<const float> x, int64_t* offsets, Matrix<uint64_t> marks) {
   using namespace cpu;
+  constexpr int64_t kLookAhead = 1024;
   offsets[0] = 0;
-  parallel_for(x.rows, grain_for(x.cols), [&](int64_t begin, int64_t end) {
+  parallel_for(x.rows, grain_for(x.cols), [&, x, marks](int64_t begin, int64_t end) {
     for (int64_t r = begin; r < end; ++r) {
       int64_t count = 0;
-      for (int64_t c = 0; c < x.cols; c += kLanes) {
-        count += __builtin_popcount(nonzero_lanes(load(x.row(r) + c, lanes_left(x.cols - c))));
+      for (int64_t word = 0; word < marks.cols; ++word) {
+        const float* values = x.row(r) + 64 * word;
+        const int64_t width = std::min<int64_t>(x.cols - 64 * word, 64);
+        uint64_t found = 0;
+        for (int64_t c = 0; c < width; c += kLanes) {
+          __builtin_prefetch(values + c + kLookAhead);
+          found |= uint64_t{nonzero_lanes(load(values + c, lanes_left(width - c)))} << c;
+        }
+        marks.row(r)[word] = found;
+        count += std::popcount(found);
       }
       offsets[r + 1] = count;
     }
@@ -23,20 +33,19 @@ void count_nonzeros(Matrix<const float> x, int64_t* offsets) {
   std::partial_sum(offsets, offsets + x.rows + 1, offsets);
 }
 
-void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, int32_t* indices, float* values) {
-  using namespace cpu;
-  parallel_for(x.rows, grain_for(x.cols), [&](int64_t begin, int64_t end) {
-    for (int64_t r = begin, at = offsets[begin]; r < end; ++r) {
-      const float* row = x.row(r);
-      for (int64_t word = 0; word < x.cols; word += 64) {
-        uint64_t found = 0;
-        for (int64_t c = word; c < std::min(word + 64, x.cols); c += kLanes) {
-          found |= uint64_t{nonzero_lanes(load(row + c, lanes_left(x.cols - c)))} << (c - word);
+void copy_nonzeros(Matrix<const float> x, const int64_t* offsets, Matrix<const uint64_t> marks,
+                   int32_t* indices, float* values) {
+  constexpr int64_t kRowsBehind = 4;  // a row's values are read once they have had time to arrive
+  cpu::parallel_for(x.rows, cpu::grain_for(x.cols), [&, x, marks](int64_t begin, int64_t end) {
+    for (int64_t r = begin, at = offsets[begin]; r < end + kRowsBehind; ++r) {
+      for (int64_t word = 0; r < end && word < marks.cols; ++word) {
+        for (uint64_t found = marks.row(r)[word]; found; found &= found - 1, ++at) {
+          indices[at] = static_cast<int32_t>(64 * word + std::countr_zero(found));
+          __builtin_prefetch(x.row(r) + indices[at]);
         }
-        for (; found && at < offsets[end]; found &= found - 1, ++at) {
-          indices[at] = static_cast<int32_t>(word + __builtin_ctzll(found));
-          values[at] = row[indices[at]];
-        }
+      }
+      if (const int64_t ready = r - kRowsBehind; ready >= begin) {
+        for (int64_t e = offsets[ready]; e < offsets[ready + 1]; ++e) values[e] = x.row(ready)[indices[e]];
       }
     }
   });

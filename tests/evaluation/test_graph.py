@@ -94,12 +94,22 @@ def test_the_protocol_drops_isolated_nodes_and_caps_degrees_on_training_graphs()
     assert gbd.evaluate(LongDistance(rate=0.5, k=2).fit(prepared, split), epochs=1)["degree_features"]
 
 
+def test_a_defense_can_be_given_by_name(backdoor):
+    by_name, by_object = (
+        gbd.evaluate(backdoor, defense=defense, epochs=1)
+        for defense in ("subsample", gbd.defenses.Subsample())
+    )
+    assert by_name == by_object
+
+
 def test_what_cannot_be_measured_is_refused(backdoor):
     data = backdoor.clean_data
     with pytest.raises(gbd.DataError, match=r"split\.test is empty"):
         gbd.evaluate(LongDistance().fit(data, gbd.Split(range(100))))
-    with pytest.raises(TypeError, match="defense must be an object"):
-        gbd.evaluate(backdoor, defense="subsample")
+    with pytest.raises(TypeError, match="defense must be a name or an object"):
+        gbd.evaluate(backdoor, defense=gbd.defenses.Subsample)
+    with pytest.raises(gbd.SettingError, match="did you mean 'subsample'"):
+        gbd.evaluate(backdoor, defense="subsampel")
     with pytest.raises(gbd.SettingError, match="did you mean 'stratified'"):
         prepare(data, protocol="stratifed")
     with pytest.raises(gbd.SettingError, match="comes with a split"):

@@ -191,7 +191,7 @@ def test_cut_and_transpose(seed, rows, columns, ordered):
 @given(SEEDS, SIZES, SIZES)
 def test_dense_rows_become_sparse(device, seed, rows, columns):
     a = random_sparse(np.random.default_rng(seed), rows, columns)
-    offsets = host().count_nonzeros(tensor(a, "cpu"))
+    offsets, marks = host().mark_nonzeros(tensor(a, "cpu"))
     np.testing.assert_array_equal(
-        as_dense((offsets, *host().copy_nonzeros(tensor(a, "cpu"), offsets), columns)), a
+        as_dense((offsets, *host().copy_nonzeros(tensor(a, "cpu"), offsets, marks), columns)), a
     )

@@ -44,7 +44,7 @@ class Features(NamedTuple):
             return cls((offsets, columns.int(), on_host.values().contiguous(), width), x, count)
         x = x.detach().contiguous()
         on_host = x.cpu()
-        offsets = host().count_nonzeros(on_host)
+        offsets, marks = host().mark_nonzeros(on_host)
         sizes, most = offsets.diff(), max(_FEW_VALUES, _SPARSE_SHARE * width)
         boundary = count
         if mixed and len(light := (sizes <= most).nonzero()):
@@ -53,7 +53,7 @@ class Features(NamedTuple):
         if used.sum() > most * len(used):
             return cls(None, x, 0)
         offsets = offsets[: boundary + 1]
-        indices, values = host().copy_nonzeros(on_host[:boundary], offsets)
+        indices, values = host().copy_nonzeros(on_host[:boundary], offsets, marks)
         return cls((offsets, indices, values, width), x, boundary)
 
     def blocks(self, rows: Tensor, device: torch.device | None) -> list[Block]:
@@ -63,4 +63,6 @@ class Features(NamedTuple):
         if self.boundary < self.dense.shape[0] and (split := int((rows < self.boundary).sum())) < len(rows):
             sparse = Operator(host().take_rows(self.sparse, rows[:split]), device)
             return [sparse, DenseRows(self.dense, rows[split:].to(self.dense.device))]
-        return [Operator(host().take_rows(self.sparse, rows), device)]
+        count = len(self.sparse[0]) - 1
+        whole = len(rows) == count and rows.equal(torch.arange(count, dtype=rows.dtype, device=rows.device))
+        return [Operator(self.sparse if whole else host().take_rows(self.sparse, rows), device)]

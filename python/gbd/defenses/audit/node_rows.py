@@ -33,8 +33,8 @@ def sparse_rows(x: Tensor) -> csr_array:
         rows = csr_array((x.values().numpy(), tuple(x.indices().numpy())), shape=x.shape)
         rows.eliminate_zeros()
         return rows
-    offsets = host().count_nonzeros(x := x.contiguous())
-    columns, values = host().copy_nonzeros(x, offsets)
+    offsets, marks = host().mark_nonzeros(x := x.contiguous())
+    columns, values = host().copy_nonzeros(x, offsets, marks)
     return csr_array((values.numpy(), columns.numpy(), offsets.numpy()), shape=x.shape)
 
 
