@@ -18,7 +18,7 @@ def test_other_kinds_versions_and_files_are_refused(tmp_path, monkeypatch):
     archive.save_state(path, {}, "fit")
     with pytest.raises(DataError, match="holds a fit, not a backdoor"):
         archive.load_state(path, "backdoor")
-    monkeypatch.setattr(archive, "FORMAT_VERSION", 0)
+    monkeypatch.setattr(archive.state, "FORMAT_VERSION", 0)
     with pytest.raises(DataError, match="version 1"):
         archive.load_state(path, "fit")
     torch.save({}, path)
@@ -51,3 +51,11 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     archive.save_state("~/file", {"a": 1}, "fit")
     assert (tmp_path / "file").is_file()
     assert archive.load_state("~/file", "fit") == {"a": 1}
+
+
+def test_a_tensor_that_occurs_twice_is_stored_once(tmp_path):
+    x = torch.arange(10_000.0).view(100, 100)
+    state = {"x": x, "again": x.detach(), "transposed": x.T, "top": x[:1]}
+    archive.save_state(tmp_path / "file", state, "fit")
+    assert archive.digest(archive.load_state(tmp_path / "file", "fit")) == archive.digest(state)
+    assert (tmp_path / "file").stat().st_size < 2.1 * x.nbytes

@@ -1,10 +1,13 @@
 import gzip
 import pickle
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
+import gbd
 from gbd import DataError
+from gbd.data.formats import inert_pickle
 from tests.data import helpers
 from tests.data.helpers import EDGES, FEATURES, LABELS, amazon, arxiv, edges_of, flickr, plain_npz, planetoid
 
@@ -74,6 +77,18 @@ class Touch:
 
     def __reduce__(self):
         return open, (str(self.path), "w")
+
+
+def test_a_torch_file_is_not_opened(folder):
+    with pytest.raises(DataError, match=r"a pickle could run code.*from_pyg and gbd.save"):
+        gbd.load(folder({"data.pt": b""}) / "data.pt")
+
+
+def test_the_published_lists_of_neighbours_do_without_the_slow_unpickler(tmp_path, monkeypatch):
+    lists = defaultdict(list, {node: [node * 300] * (node % 3) for node in range(1200)})
+    (path := tmp_path / "graph").write_bytes(pickle.dumps(lists, 2))
+    monkeypatch.delattr(inert_pickle, "_Unpickler")
+    assert inert_pickle.unpickle(path) == lists
 
 
 def test_pickles_never_run_code(load, tmp_path):

@@ -1,9 +1,12 @@
+import os
 import unicodedata
 
 import pytest
 
+import gbd
 from gbd import DataError
 from gbd.data import describe
+from gbd.data.text import sheet
 from tests.data.helpers import CSV, CSV_SET, assert_same, edges_of
 
 NODES, EDGES = CSV["nodes.csv"], CSV["edges.csv"]
@@ -161,12 +164,27 @@ def test_columns_of_words_are_kept_as_text(load, words):
 
 
 @pytest.mark.parametrize("restyle", [str, quoted(", "), lambda text: "\ufeff" + text.replace(",", ";")])
-def test_a_mapped_file_reads_as_a_small_one(load, monkeypatch, restyle):
+def test_a_large_file_reads_as_a_small_one(load, monkeypatch, restyle):
     expected = load(CSV)
     monkeypatch.setattr("gbd.data.text.buffer._LARGE_BYTES", 1)
     assert_same(load({name: restyle(text) for name, text in CSV.items()}), expected)
     with pytest.raises(DataError, match="line 5: unknown node"):
         load(CSV, {"edges.csv": restyle(EDGES + "x,y,1\n")})
+
+
+def test_cutting_a_file_short_during_a_load_changes_nothing(folder, monkeypatch):
+    home, check = folder(CSV), sheet.checked_text
+    expected = gbd.load(home)
+    monkeypatch.setattr("gbd.data.text.buffer._LARGE_BYTES", 1)
+    monkeypatch.setattr(sheet, "checked_text", lambda path, raw: os.truncate(path, 0) or check(path, raw))
+    assert_same(gbd.load(home), expected)
+
+
+def test_without_a_label_column_nothing_is_labelled(load):
+    data = load({"nodes.csv": "id,age\na,3\nb,4\n", "edges.csv": "source,target\na,b\n"})
+    assert (data.y.tolist(), data.x.tolist(), data.class_names) == ([-1, -1], [[3], [4]], ())
+    assert "nodes.csv has no column 'label'" in data.notes
+    assert load(CSV_SET, {"graphs.csv": "graph\na\nb\n"}).y.tolist() == [-1, -1]
 
 
 def test_a_row_may_be_longer_than_a_block_of_the_parser(load):
@@ -188,7 +206,8 @@ def test_a_row_may_be_longer_than_a_block_of_the_parser(load):
         ({"nodes.csv": NODES.replace("NA,", "\n\nann,")}, r"line 7: repeated id 'ann', which line 2 has too"),
         ({"nodes.csv": NODES.replace("NA,", ",")}, r"line 5: the id is empty"),
         ({"nodes.csv": NODES.replace("fraud", "ok")}, r"single class, 'ok'"),
-        ({"nodes.csv": NODES.replace("label", "class")}, r"line 1: expected a header with 'id' and 'label'"),
+        ({"nodes.csv": NODES.replace("label", "class")}, r"no column 'label'; rename 'class' to that"),
+        ({"nodes.csv": NODES.replace("id,", "name,")}, r"line 1: expected a header with 'id'"),
         ({"nodes.csv": NODES.replace("age", "ID")}, r"line 1: the header has 'id' 2 times"),
         ({"nodes.csv": NODES.replace("age", "")}, r"line 1: column 3 has values and no name"),
         ({"nodes.csv": NODES + "Total,,1312,1237\n"}, r"line 6: this looks like a row of totals"),

@@ -55,6 +55,7 @@ def hostile_files():
         ({**arxiv(), "raw/edge.csv.gz": gzip.compress(bytes(1 << 20)) * 5000}, "more than the limit"),
         ({**planetoid(), "ind.cora.test.index": "3\n2000000000\n"}, "has 2000000000, outside"),
         ({**planetoid(), graph: b"\x80\x02]r\xff\xff\xff\x7f."}, "expected a list of neighbours"),
+        ({**planetoid(), graph: planetoid()[graph][:-1] + b"]r\xff\xff\xff\x7f."}, "expected a list of"),
         ({**planetoid(), graph: b"\x80\x02}K\x01" + nested + b"K\x01s."}, "neither a node id nor text"),
         ({**planetoid(), graph: pickle.dumps(dict.fromkeys(range(30_000), [0] * 30_000))}, "of its own"),
         ({**planetoid(), "ind.cora.ty": b"cnumpy\nndarray\n(L9999999999999\ntR."}, "expected an array"),

@@ -5,6 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gbd._native import host
 from gbd.data.adjacency import merge_edges
 from gbd.data.formats.csv_keys import find
 from gbd.reference import edge_list
@@ -78,3 +79,39 @@ def test_finding_many_names_on_any_number_of_threads(threads, prefix):
 def test_only_strings_are_searched():
     with pytest.raises(ValueError, match="Arrow strings"):
         find(pa.chunked_array([[1]]), pa.chunked_array([["1"]]))
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=1, max_size=4),
+    st.lists(st.integers(0, 3), max_size=2),
+    st.sampled_from([torch.bool, torch.bfloat16, torch.int64]),
+    st.sampled_from([0, 1]),
+)
+def test_concatenating_matches_torch(lengths, rest, dtype, axis):
+    whole = (torch.rand(*[2] * axis, sum(lengths), *rest, generator=torch.Generator()) * 9).round().to(dtype)
+    joined, found = host().concatenate(list(whole.split(lengths, axis)), axis)
+    assert (joined.dtype, joined.shape, found) == (dtype, whole.shape, lengths)
+    assert joined.equal(whole)
+
+
+def test_concatenating_on_any_number_of_threads(threads):
+    whole = torch.arange(400_000)
+    assert host().concatenate(list(whole.tensor_split([0, 7, 7, 300_001])), 0)[0].equal(whole)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        None,
+        np.ones((2, 2)),
+        torch.ones(2, 3),
+        torch.ones(2),
+        torch.ones(2, 2).double(),
+        torch.ones(2, 2).T,
+        torch.ones(2, 2).to_sparse(),
+        torch.ones(2, 2, device="meta"),
+        torch.nn.Parameter(torch.ones(2, 2)),
+    ],
+)
+def test_concatenating_declines_what_it_cannot_copy(other):
+    assert host().concatenate([torch.ones(2, 2), other], 0) is None

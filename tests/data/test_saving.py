@@ -155,3 +155,22 @@ def test_what_cannot_be_saved_is_named(load, tmp_path):
     with pytest.raises(SettingError, match="format must be one of"):
         gbd.save(load(CSV), tmp_path / "out", "xlsx")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_path_that_looks_like_one_file_is_refused(load, tmp_path):
+    with pytest.raises(SettingError, match="name a folder"):
+        gbd.save(load(CSV), tmp_path / "cleaned.csv")
+    assert not (tmp_path / "cleaned.csv").exists()
+
+
+def test_a_saved_csv_loads_without_a_note(load, tmp_path):
+    gbd.save(load(CSV), tmp_path / "out")
+    assert gbd.load(tmp_path / "out").notes == ()
+
+
+@pytest.mark.parametrize("value", [-0.0, 127.0, 128.0, -129.0, 0.5])
+def test_nearly_whole_features_keep_their_bits(tmp_path, value):
+    data = NodeGraph.from_edges([[0], [1]], x=[[1.0], [value]], y=[0, 1])
+    gbd.save(data, tmp_path / "out")
+    (tmp_path / "out" / "extras.gbd").unlink()
+    assert gbd.load(tmp_path / "out").x.numpy().tobytes() == data.x.numpy().tobytes()

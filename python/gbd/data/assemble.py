@@ -34,10 +34,14 @@ def assemble(
     edge_attrs: Columns | None = None,
     repeats: Repeats = "refuse",
     locate_edge: Callable[[int], str] = "edge {}".format,
+    each_edge_once: bool = False,
     notes: Sequence[str] = (),
     **fields: Any,
 ) -> dict[str, Any]:
-    """With `class_names`, `y` holds class indices. `locate_edge` words a pair's place for messages."""
+    """With `class_names`, `y` holds class indices. `locate_edge` words a pair's place for messages.
+
+    `each_edge_once` says that one direction is known to stand for both, so mirroring needs no note.
+    """
     check_repeats(repeats)
     notes = list(notes)
     edge_index = as_edge_index(edge_index)
@@ -52,7 +56,7 @@ def assemble(
     if merged.repeated:
         notes.append(f"merged {merged.repeated:,} repeated edges")
         notes += _check_values(edge_index, merged, edge_data, repeats, locate_edge)
-    if merged.one_way:
+    if merged.one_way and not each_edge_once:
         notes.append(f"made {merged.one_way:,} one-way edges symmetric")
     edge_data = take(edge_data, merged.source)
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gbd.data.formats import planetoid, public
+from gbd.data.formats import flickr, planetoid
 
 _TU = "https://www.chrsmrrs.com/graphkerneldatasets"
 _PLANETOID = "https://github.com/kimiyoung/planetoid/raw/master/data"
@@ -58,7 +58,7 @@ _SOURCES = [
         "Flickr",
         {
             file: f"https://drive.usercontent.google.com/download?id={key}&confirm=t"
-            for file, key in zip(public.FLICKR_FILES, _FLICKR_IDS, strict=True)
+            for file, key in zip(flickr.FILES, _FLICKR_IDS, strict=True)
         },
     ),
 ]

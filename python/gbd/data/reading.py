@@ -4,9 +4,10 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from gbd import archive
+from gbd.archive.arrays import open_zip, read_arrays
+from gbd.archive.state import HEADER, PREFIX, load_state, unpack_state
 from gbd.data.assemble import Repeats
-from gbd.data.formats import csv, extras, npz, planetoid, public, tu
+from gbd.data.formats import amazon, csv, extras, flickr, npz, ogb, planetoid, tu
 from gbd.data.formats.folder import Folder, refuse_web_page
 from gbd.data.graphs import Graphs
 from gbd.data.text.buffer import modest_address_space
@@ -16,6 +17,13 @@ Reader = Callable[[Folder, Repeats], Graphs]
 
 _MAX_DEPTH = 4
 _EXPECTED = "TU or Planetoid files, nodes.csv with edges.csv, a zip of those, or an .npz file"
+_HINTS = {
+    **dict.fromkeys([".csv", ".txt"], "; give its folder"),
+    **dict.fromkeys(
+        [".pt", ".pth", ".pkl", ".pickle"],
+        "; a pickle could run code, so load it yourself if you trust it, and use from_pyg and gbd.save",
+    ),
+}
 
 
 @modest_address_space()
@@ -44,9 +52,9 @@ def _reader(folder: Folder) -> Reader | None:
         return tu.read
     if planetoid.names_in(folder):
         return planetoid.read
-    if any(name in folder for name in public.FLICKR_FILES):
-        return public.read_flickr
-    return public.read_ogb if public.is_ogb(folder) else None
+    if any(name in folder for name in flickr.FILES):
+        return flickr.read
+    return ogb.read if ogb.is_in(folder) else None
 
 
 def _locate(path: Path) -> Path | None:
@@ -73,22 +81,21 @@ def _read(path: Path, repeats: Repeats, unzip: bool) -> Graphs:
         if extras.FILE not in folder:
             return data
         stored = folder.file(extras.FILE)
-        return extras.restore(data, archive.load_state(stored, extras.KIND), stored)
+        return extras.restore(data, load_state(stored, extras.KIND), stored)
     if found.suffix.lower() == ".npz":
         return _read_npz(found, repeats)
     if found.suffix.lower() == ".zip" and unzip:
         return _read_zip(found, repeats)
-    hint = "; give its folder" if found.suffix.lower() in (".csv", ".txt") else ""
-    raise DataError(f"{found}: expected {_EXPECTED}{hint}")
+    raise DataError(f"{found}: expected {_EXPECTED}{_HINTS.get(found.suffix.lower(), '')}")
 
 
 def _read_npz(path: Path, repeats: Repeats) -> Graphs:
     refuse_web_page(path)
-    arrays = archive.read_arrays(path)
+    arrays = read_arrays(path)
     if "adj_indptr" in arrays:
-        return public.read_amazon(path, arrays)
-    stored = archive.unpack_state(arrays, extras.KIND, path) if archive.HEADER in arrays else {"fields": {}}
-    plain = {key: array for key, array in arrays.items() if not key.startswith(archive.PREFIX)}
+        return amazon.read(path, arrays)
+    stored = unpack_state(arrays, extras.KIND, path) if HEADER in arrays else {"fields": {}}
+    plain = {key: array for key, array in arrays.items() if not key.startswith(PREFIX)}
     return extras.restore(npz.read(path, plain, repeats), stored, path)
 
 
@@ -101,7 +108,7 @@ def _read_zip(path: Path, repeats: Repeats) -> Graphs:
             else Path(scratch)
         )
         unpacked.mkdir(exist_ok=True)
-        with archive.open_zip(path) as members:
+        with open_zip(path) as members:
             members.extractall(unpacked)
         try:
             return _read(unpacked, repeats, unzip=False)

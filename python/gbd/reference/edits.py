@@ -12,6 +12,7 @@ from gbd.reference.random import WORD, RandomStream
 
 
 def er_trigger(k: int = 5, p: float = 0.8, seed: int = 0) -> np.ndarray:
+    """The adjacency of G(k, p), given that it has an edge."""
     stream = RandomStream(seed, WORD - 1)
     pairs = list(combinations(range(k), 2))
     trigger = np.zeros((k, k), dtype=bool)
@@ -26,6 +27,7 @@ def er_trigger(k: int = 5, p: float = 0.8, seed: int = 0) -> np.ndarray:
 def insert_trigger(
     graphs: Sequence[nx.Graph], nodes: np.ndarray, trigger: np.ndarray, replace: bool = True
 ) -> list[nx.Graph]:
+    """Copies of the graphs in which `nodes[g, i]` is trigger node i."""
     poisoned = [graph.copy() for graph in graphs]
     for graph, chosen in zip(poisoned, nodes.tolist(), strict=True):
         for (i, u), (j, v) in combinations(enumerate(chosen), 2):
@@ -41,6 +43,7 @@ def insert_trigger(
 def attach_triggers(
     graph: nx.Graph, hosts: Sequence[int], internal: np.ndarray, links: np.ndarray
 ) -> nx.Graph:
+    """A copy of the graph with new nodes for each host."""
     graph = graph.copy()
     for host, joined, linked in zip(hosts, internal, links, strict=True):
         new = range(len(graph), len(graph) + len(linked))

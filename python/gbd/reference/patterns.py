@@ -21,12 +21,13 @@ def edge_context(graph: nx.Graph, u: int, v: int) -> list[int]:
     first, second = neighbours(u) - {v}, neighbours(v) - {u}
     common, outside = first & second, set(graph) - first - second - {u, v}
     context = [len(common), links(common, common), links(common, outside), aloof(common, first ^ second)]
-    for own, opposite in ((first - common, second - common), (second - common, first - common)):
+    for end, own, opposite in ((u, first - common, second - common), (v, second - common, first - common)):
         levels, reached, frontier, found = 0, set(own), own, links(own, opposite) > 0
         while frontier and not found and len(reached) < DETOUR_NODES:
             beyond = set().union(*map(neighbours, frontier))
             frontier, found = beyond & outside - reached, bool(beyond & opposite)
             levels, reached = levels + 1, reached | frontier
+        context += [len(set(graph[end]) - {end})]
         context += [links(own, targets) for targets in (own, common, opposite, outside)]
         context += [aloof(own, common | opposite), levels, len(reached), found]
     return context

@@ -10,16 +10,19 @@ from gbd.reference.random import RandomStream
 
 
 def random_nodes(graphs: Sequence[nx.Graph], k: int = 5, seed: int = 0) -> np.ndarray:
+    """The first k nodes of each graph in a random order."""
     return _padded([_shuffled(graph, seed, position) for position, graph in enumerate(graphs)], k)
 
 
 def lowest_degree_nodes(graphs: Sequence[nx.Graph], k: int = 5, seed: int = 0) -> np.ndarray:
+    """The k nodes of lowest degree, with ties broken at random."""
     return _padded([_by_degree(graph, seed, position) for position, graph in enumerate(graphs)], k)
 
 
 def farthest_points(
     graphs: Sequence[nx.Graph], k: int = 5, seed: int = 0, start: Sequence[int] | None = None
 ) -> np.ndarray:
+    """A node of lowest degree, and then each time the node farthest from those chosen."""
     rows = []
     for position, graph in enumerate(graphs):
         chosen = _by_degree(graph, seed, position)[:1] if start is None else [start[position]][: len(graph)]

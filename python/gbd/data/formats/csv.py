@@ -29,17 +29,15 @@ _UNKNOWN_GRAPH = "graph {}: graphs.csv has no such graph"
 
 def read(folder: Folder, repeats: Repeats) -> Graphs:
     is_set, escaped = "graphs.csv" in folder, extras.FILE in folder
-    fields = {"name": folder.path.resolve().name, "repeats": repeats}
+    fields = {"name": folder.path.resolve().name, "repeats": repeats, "each_edge_once": escaped}
     # Arrow parses the edges while Python works through the nodes.
     with ThreadPoolExecutor(1) as pool:
         edges = pool.submit(
             lambda: Sheet(*folder.read("edges.csv"), ("source", "target"), EDGE_KEYS, escaped)
         )
-        nodes = Sheet(
-            *folder.read("nodes.csv"), ("id", "graph" if is_set else "label|graph"), NODE_KEYS, escaped
-        )
+        nodes = Sheet(*folder.read("nodes.csv"), ("id", "graph") if is_set else ("id",), NODE_KEYS, escaped)
         if is_set:
-            graphs = Sheet(*folder.read("graphs.csv"), ("graph|id", "label"), NODE_KEYS, escaped)
+            graphs = Sheet(*folder.read("graphs.csv"), ("graph|id",), NODE_KEYS, escaped)
             return _read_set(nodes, edges.result(), graphs, fields)
         if "graph" in nodes:
             raise DataError(
@@ -51,12 +49,12 @@ def read(folder: Folder, repeats: Repeats) -> Graphs:
 
 def _node_fields(nodes: Sheet) -> dict[str, Any]:
     check_ids(nodes, nodes["id"])
-    values = nodes.values()
+    labelled, values = _labelled_fields(nodes, nodes["id"]), nodes.values()
     return {
         "x": values.numbers,
         "feature_names": values.names,
         "node_attrs": values.text,
-        **_labelled_fields(nodes, nodes["id"]),
+        **labelled,
     }
 
 

@@ -1,5 +1,6 @@
 """The columns of a CSV graph that name things: ids, labels and parts of the split."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gbd._native import host
-from gbd.data.labels import Labels, as_number, encode_text
+from gbd.data.labels import UNLABELLED, Labels, as_number, encode_text
 from gbd.data.split import PARTS, Split
 from gbd.data.tensors import first
 from gbd.data.text import cells
@@ -20,6 +21,7 @@ from gbd.errors import DataError
 
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "": 3}
 _LIKE_MISSING = ("-1", "na", "n/a", "nan", "null", "none", "?", "-")
+_LIKE_LABEL = re.compile(r"label|^(y|class|target|category)$", re.IGNORECASE)
 # A spelling this many times rarer than its twin is a slip, not a class.
 _SLIP_RATIO = 3
 _SCOPE_END = "\x1f"
@@ -93,6 +95,8 @@ def _distinct(column: Any) -> tuple[list[str], Tensor]:
 
 
 def read_labels(sheet: Sheet) -> Labels:
+    if "label" not in sheet:
+        return _no_labels(sheet)
     spellings, which = _distinct(sheet["label"])
     earliest: dict[str, str] = {}
     merged = [earliest.setdefault(unicodedata.normalize("NFC", text), text) for text in spellings]
@@ -113,6 +117,18 @@ def read_labels(sheet: Sheet) -> Labels:
                 f"the label {shown(names[code])} is a class: only an empty label means unlabelled"
             )
     return y, names
+
+
+def _no_labels(sheet: Sheet) -> Labels:
+    """Data for inference has none. Labels under another name must not pass for a feature."""
+    for name in sheet.table.names:
+        if _LIKE_LABEL.search(name):
+            raise DataError(
+                f"{sheet.table.path}: it has no column 'label'; rename {shown(name)} to that if it holds the "
+                "labels, or else add an empty column 'label'"
+            )
+    sheet.notes.append(f"{sheet.table.path.name} has no column 'label'")
+    return torch.full((len(sheet),), UNLABELLED), ()
 
 
 def read_split(sheet: Sheet) -> Split | None:

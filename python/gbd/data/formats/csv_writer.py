@@ -17,7 +17,7 @@ from gbd.data.graphs import Graphs
 from gbd.data.labels import numbered
 from gbd.data.split import PARTS
 from gbd.data.text import cells
-from gbd.data.text.sheet import write_table
+from gbd.data.text.writer import columns_of, write_table
 
 
 def write(data: Graphs, path: Path) -> None:
@@ -73,7 +73,7 @@ def _write(
         if not are_keys(names) or any(map(_is_reserved, names or ())):
             names = None
         names = names or tuple(f"x{at}" for at in range(features.shape[1]))
-        columns.update(zip(names, np.ascontiguousarray(features.to_dense().numpy().T), strict=True))
+        columns.update(zip(names, columns_of(features), strict=True))
     for name, column in further.items():
         is_words = isinstance(column, tuple) and set(map(type, column)) == {str}
         # Numbers would come back as features, so they go only into the file of extras.

@@ -5,6 +5,11 @@ fields back only if the files still read the same, so extras can never be attach
 """
 
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
 
 from gbd.archive import State, digest
 from gbd.data.graphs import Graphs
@@ -16,12 +21,19 @@ KIND = "data extras"
 
 def difference(data: Graphs, plain: Graphs) -> State:
     read_back = plain.content()
-    fields = {
-        key: value
-        for key, value in data.content().items()
-        if value is not read_back[key] and digest({key: value}) != digest({key: read_back[key]})
-    }
+    fields = {key: value for key, value in data.content().items() if not _same(value, read_back[key])}
     return {"plain": plain.fingerprint if fields else None, "fields": fields}
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Whether the digests would be equal. Comparing bytes is several times quicker than hashing them."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if not all(isinstance(part, Tensor) and not part.is_sparse and part.numel() for part in (one, other)):
+        return one is other or digest({"": one}) == digest({"": other})
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    return one.is_set_to(other) or np.array_equal(*(p.contiguous().view(torch.uint8) for p in (one, other)))
 
 
 def restore(plain: Graphs, extras: State, path: Path) -> Graphs:

@@ -36,6 +36,13 @@ _UNUSED_OPCODES = (
     pickle.EXT2,
     pickle.EXT4,
 )
+# The published lists of neighbours: an empty defaultdict, and then only integers, lists, and memo indices
+# below 2**20 that are never fetched. Python's unpickler would take longer over them than over all else.
+_NEIGHBOUR_LISTS = re.compile(
+    rb"\x80\x02ccollections\ndefaultdict\nq.c__builtin__\nlist\nq.\x85(?:q.)?R"
+    rb"(?P<items>(?:M..|[]a(esu]|r..[\0-\x0f]\0|[Kq].|J....)*+\.)",
+    re.DOTALL,
+)
 _LOADERS: dict[int, Any] = pickle._Unpickler.dispatch
 
 
@@ -83,6 +90,8 @@ def _check_keys(keys: list[Any]) -> None:
 def unpickle(path: Path) -> Any:
     raw = path.read_bytes()
     try:
+        if lists := _NEIGHBOUR_LISTS.fullmatch(raw):
+            return pickle.loads(pickle.EMPTY_DICT + lists["items"])
         return _Unpickler(io.BytesIO(raw), encoding="latin1").load()
     except DataError as error:
         raise DataError(f"{path}: {error}") from None

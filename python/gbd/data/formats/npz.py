@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from gbd.data.assemble import Repeats
-from gbd.data.convert.attributes import MASKS, masks_of
-from gbd.data.formats.parts import are_keys, csr_features, integer_labels
-from gbd.data.formats.public import needed
+from gbd.data.convert.attributes import MASKS
+from gbd.data.formats.parts import csr_features, needed
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_labels
@@ -19,14 +18,14 @@ from gbd.data.split import Split
 from gbd.data.tensors import as_integers, as_tensor, check_range, offsets_of
 from gbd.errors import DataError
 
-_SPARSE_X = ("x_indptr", "x_indices", "x_data", "x_shape")
-_KNOWN = {"x", "y", "edge_index", "edge_attr", "ptr", "batch", "ids", "class_names", *MASKS, *_SPARSE_X}
+SPARSE_X = ("x_indptr", "x_indices", "x_data", "x_shape")
+KNOWN = {"x", "y", "edge_index", "edge_attr", "ptr", "batch", "ids", "class_names", *MASKS, *SPARSE_X}
 
 
 def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
     renamed = {key: key.lower().replace("valid_mask", "val_mask") for key in found}
-    arrays = {renamed[key] if renamed[key] in _KNOWN else key: array for key, array in found.items()}
-    edge_index, y = needed(arrays, path, "edge_index", "y", *(_KNOWN & arrays.keys()))[:2]
+    arrays = {renamed[key] if renamed[key] in KNOWN else key: array for key, array in found.items()}
+    edge_index, y = needed(arrays, path, "edge_index", "y", *(KNOWN & arrays.keys()))[:2]
     task = "graph" if "ptr" in arrays or "batch" in arrays else "node"
     notes = []
     if edge_index.ndim == 2 and edge_index.shape[0] != 2 and edge_index.shape[1] == 2:
@@ -36,7 +35,7 @@ def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
         y, class_names = as_integers(y, "y").flatten(), _text(arrays["class_names"])
     else:
         y, class_names = encode_labels(y, task, renumber=True)
-    x = csr_features("x", *needed(arrays, path, *_SPARSE_X)) if "x_data" in arrays else arrays.get("x")
+    x = csr_features("x", *needed(arrays, path, *SPARSE_X)) if "x_data" in arrays else arrays.get("x")
     node_offsets = _node_offsets(arrays, len(y)) if task == "graph" else torch.tensor([0, len(y)])
     counts = {"node": int(node_offsets[-1]), "edge": edge_index.size // 2, "graph": len(node_offsets) - 1}
     if x is not None and x.shape[:1] != (counts["node"],):
@@ -107,7 +106,7 @@ def _mask(arrays: dict[str, Any], key: str, count: int) -> Tensor:
 def _further(arrays: dict[str, Any], counts: dict[str, int], notes: list[str]) -> dict[str, Any]:
     """Other arrays belong to whatever they have a row for."""
     levels: dict[str, Any] = {f"{level}_attrs": {} for level in counts}
-    for key in sorted(arrays.keys() - _KNOWN):
+    for key in sorted(arrays.keys() - KNOWN):
         array = arrays[key]
         if array is None or array.dtype.kind not in "biufUS" or array.dtype.char == "g":
             notes.append(f"skipped the array {key!r}, which holds neither numbers nor text")
@@ -124,36 +123,3 @@ def _further(arrays: dict[str, Any], counts: dict[str, int], notes: list[str]) -
         else:
             levels[f"{level}_attrs"][key] = as_tensor(array, key)
     return levels
-
-
-def arrays_of(data: Graphs) -> dict[str, Any]:
-    arrays: dict[str, Any] = {
-        "edge_index": data.edge_index,
-        "y": integer_labels(data),
-        "edge_attr": data.edge_attr,
-    }
-    if arrays["y"] is None:
-        arrays.update(y=data.y, class_names=np.array(data.class_names, str))
-    if isinstance(data, GraphSet):
-        arrays.update(ptr=data.node_offsets, batch=data.batch)
-    if data.x.is_sparse and not data.degree_features:
-        rows, columns = data.x.indices()
-        parts = offsets_of(rows.bincount(minlength=data.num_nodes)), columns, data.x.values(), data.x.shape
-        arrays.update(zip(_SPARSE_X, parts, strict=True))
-    elif not data.degree_features:
-        arrays["x"] = data.x
-    if are_keys(data.ids):
-        arrays["ids"] = np.array(data.ids, str)
-    if data.split is not None:
-        arrays.update(masks_of(data.split, len(data)))
-    for key, column in {**data.graph_attrs, **data.edge_attrs, **data.node_attrs}.items():
-        plain = isinstance(column, Tensor) and not column.is_sparse and column.dtype != torch.bfloat16
-        # np.savez takes the last two for its own arguments.
-        if (
-            plain
-            and key.isidentifier()
-            and not key.startswith("gbd_")
-            and key.lower() not in {*_KNOWN, "valid_mask", "file", "allow_pickle"}
-        ):
-            arrays[key] = column
-    return {key: np.asarray(value) for key, value in arrays.items() if value is not None}

@@ -1,5 +1,6 @@
 """Steps that several formats share."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,17 @@ class Csr:
 def csr_features(name: str, indptr: Any, indices: Any, data: Any, shape: Any) -> Tensor:
     csr = Csr(name, indptr, indices, shape)
     return from_rows(torch.arange(csr.rows), csr.sizes, csr.columns, csr.values(data), (csr.rows, csr.width))
+
+
+def needed(arrays: dict[str, Any], path: Path, *keys: str) -> list[Any]:
+    for key in keys:
+        if key not in arrays:
+            raise DataError(
+                f"{path}: it has no array {key!r}, only {', '.join(map(repr, list(arrays)[:12]))}"
+            )
+        if arrays[key] is None:
+            raise DataError(f"{path}: its array {key!r} holds pickled Python objects, which are never loaded")
+    return [arrays[key] for key in keys]
 
 
 def without_self_loops(edge_index: Tensor) -> tuple[Tensor, list[str]]:

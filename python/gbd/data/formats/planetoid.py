@@ -4,7 +4,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -114,8 +113,9 @@ def _edges(path: Path) -> tuple[Tensor, int]:
         raise DataError(f"{path}: expected a list of neighbours for each node")
     sizes = [len(row) for row in graph.values()]
     # A pickle can refer to one long list many times, and so hold more than its size.
-    if sum(sizes) > path.stat().st_size or not set(map(type, chain(graph, *graph.values()))) <= {int}:
+    listed = [*graph, *chain.from_iterable(graph.values())] if sum(sizes) <= path.stat().st_size else None
+    if listed is None or not set(map(type, listed)) <= {int}:
         raise DataError(f"{path}: expected a list of integers of its own for each node")
-    nodes = as_integers(np.array([*graph, *chain.from_iterable(graph.values())]), str(path))
-    sources = nodes[: len(graph)].repeat_interleave(torch.tensor(sizes, dtype=torch.int64))
+    nodes = as_integers(listed, str(path))
+    sources = torch.from_numpy(nodes[: len(graph)].numpy().repeat(sizes))
     return torch.stack([sources, nodes[len(graph) :]]), len(graph)

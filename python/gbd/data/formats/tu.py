@@ -4,21 +4,18 @@ import re
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from gbd.data.assemble import Repeats
 from gbd.data.formats.folder import Folder
-from gbd.data.formats.parts import grouped_set, integer_labels
+from gbd.data.formats.parts import grouped_set
 from gbd.data.graph_set import GraphSet
-from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_labels
-from gbd.data.node_features import encode_categories, feature_fields, side_by_side, sources_of
+from gbd.data.node_features import encode_categories, feature_fields, side_by_side
 from gbd.data.tensors import bounds, first
 from gbd.data.text.buffer import Text
 from gbd.data.text.matrix import read_floats, read_integers
-from gbd.data.text.sheet import write_table
 from gbd.data.text.table import Table
 from gbd.errors import DataError
 
@@ -163,48 +160,3 @@ def _crossing(graph: Tensor, edge_index: Tensor) -> int | None:
     """The first pair that joins two graphs."""
     graphs = graph.int().index_select(0, edge_index.view(-1)).view(2, -1)
     return None if graphs[0].equal(graphs[1]) else first(graphs[0] != graphs[1])
-
-
-def write(data: Graphs, path: Path) -> None:
-    if not isinstance(data, GraphSet):
-        raise DataError("the TU format holds sets of graphs, and this is one graph with node labels")
-    y = integer_labels(data)
-    parts = {
-        "A": data.edge_index.T + 1,
-        "graph_indicator": data.batch + 1,
-        "graph_labels": data.y if y is None else torch.from_numpy(y),
-        "graph_attributes": data.graph_attrs.get("graph_attributes"),
-        **_node_parts(data),
-        **_edge_parts(data),
-    }
-    for part, values in parts.items():
-        if isinstance(values, Tensor) and values.numel():
-            matrix = values.to_dense().unsqueeze(-1).flatten(1).numpy()
-            write_table(path / f"{path.name}_{part}.txt", list(np.ascontiguousarray(matrix.T)))
-
-
-def _node_parts(data: GraphSet) -> dict[str, Any]:
-    labels, attributes = sources_of(data)
-    if isinstance(labels, tuple) and data.feature_source != "degree":
-        labels, attributes = None, data.x
-    if data.feature_source == "given" or (labels is None and attributes is data.x):
-        labels = _as_labels(data.x)
-        attributes = data.x if labels is None else None
-    return {"node_labels": labels, "node_attributes": attributes}
-
-
-def _edge_parts(data: GraphSet) -> dict[str, Any]:
-    labels, edge_attr = data.edge_attrs.get("edge_labels"), data.edge_attr
-    if isinstance(labels, Tensor) and labels.numel() and edge_attr is not None:
-        encoded = encode_categories(labels.long()).to_dense()
-        if edge_attr[:, -encoded.shape[1] :].equal(encoded):
-            return {"edge_labels": labels.long(), "edge_attributes": edge_attr[:, : -encoded.shape[1]]}
-    return {"edge_attributes": edge_attr}
-
-
-def _as_labels(x: Tensor) -> Tensor | None:
-    """The labels whose one-hot encoding is `x`, if there are any: other tools read only labels by default."""
-    if x.is_sparse or not x.numel():
-        return None
-    labels = x.argmax(1)
-    return labels if encode_categories(labels).to_dense().equal(x) else None

@@ -4,7 +4,7 @@ import codecs
 import mmap
 import resource
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +18,17 @@ _LARGE_BYTES = 1 << 24
 
 
 def read_text(path: Path) -> Text:
-    """A large file is mapped, because finding fresh memory for a copy can take as long as parsing it."""
+    """A copy, since a mapped file that is then cut short kills the process."""
+    if (size := path.stat().st_size) < _LARGE_BYTES or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return path.read_bytes()
+    # On small pages, finding the memory would take half as long as parsing it.
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # a kernel may be built without huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
     with path.open("rb") as stream:
-        if path.stat().st_size < _LARGE_BYTES:
-            return stream.read()
-        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        if stream.readinto(memory) != size or stream.read(1):
+            raise DataError(f"{path}: it changed while it was being read")
+    return memory
 
 
 @contextmanager

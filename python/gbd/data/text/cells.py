@@ -1,4 +1,4 @@
-"""What the text of a cell means: a number under either decimal mark, or text that no spreadsheet may run."""
+"""What the text of a cell means: words, or a number under either decimal mark."""
 
 import re
 from collections.abc import Callable
@@ -20,13 +20,6 @@ _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
 _MEANT_AS_NUMBER = r"(?i)^(\PL*\pN(\PL*e)?\PL*|[+-]?(nan|inf|infinity)|n/?a|null|none|true|false|#.*[!?a])$"
 _PLAINLY_NUMERIC = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _DATE = r"^\d{1,4}(-\d\d?-|/\d\d?/)\d{1,4}|^\d\d?\.\d\d?\.\d{4}"
-_FORMULA = r"^'*[=+\-@\t\r]"
-_SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
-
-
-def flags(mask: Any) -> np.ndarray:
-    """An Arrow boolean column as a NumPy array."""
-    return as_numpy(pc.cast(mask, pa.uint8())).view(bool)
 
 
 def as_numpy(column: Any) -> np.ndarray:
@@ -35,7 +28,7 @@ def as_numpy(column: Any) -> np.ndarray:
 
 
 def matches(cells: Any, pattern: str) -> np.ndarray:
-    return flags(pc.match_substring_regex(cells, pattern))
+    return as_numpy(pc.match_substring_regex(cells, pattern).cast(pa.uint8())).view(bool)
 
 
 def is_empty(cells: Any) -> np.ndarray:
@@ -77,19 +70,3 @@ def parse_numbers(cells: Any, point_is_usual: bool, fail: Fail) -> np.ndarray:
     else:
         cells = pc.replace_substring(pc.replace_substring(cells, ".", ""), ",", ".")
     return as_numpy(pc.cast(pc.ascii_ltrim(cells, "+"), pa.float64()))
-
-
-def _is_formula(cells: Any) -> Any:
-    return pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _SIGNED_NUMBER)
-    )
-
-
-def escape_formulas(cells: Any) -> Any:
-    """An apostrophe keeps a formula as text. Cells that look escaped get one more, to be reversible."""
-    return pc.if_else(_is_formula(cells), pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
-
-
-def unescape_formulas(cells: Any) -> Any:
-    escaped = pc.and_(_is_formula(cells), pc.starts_with(cells, "'"))
-    return pc.if_else(escaped, pc.utf8_replace_slice(cells, 0, 1, ""), cells)

@@ -1,4 +1,7 @@
-"""The grammar of delimited text. Arrow reads regular files alone; this finds headers and explains faults."""
+"""The grammar of delimited text. Arrow reads regular files alone; this finds headers and explains faults.
+
+The csv module cannot: it gives no offsets, and its limit on the length of a value is global.
+"""
 
 import re
 from collections.abc import Iterator

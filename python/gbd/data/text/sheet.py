@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.csv
 from torch import Tensor
 
-from gbd.data.text import cells, records
+from gbd.data.text import cells, formulas, records
 from gbd.data.text.buffer import Text, checked_text, line_number
 from gbd.data.text.table import Table, shown
 from gbd.errors import DataError
@@ -48,7 +47,7 @@ class Sheet:
             )
         names = records.fields(header, delimiter)
         if self._escaped:
-            names = cells.unescape_formulas(pa.array(names)).to_pylist()
+            names = formulas.unescape(pa.array(names)).to_pylist()
         known = [name.lower() if name.lower() in keys else name for name in names]
         for name, count in Counter(known).items():
             if name and count > 1:
@@ -78,7 +77,7 @@ class Sheet:
 
     def _text(self, column: int) -> Any:
         values = self.table.text(column)
-        return cells.unescape_formulas(values) if self._escaped else values
+        return formulas.unescape(values) if self._escaped else values
 
     def values(self) -> Values:
         """The columns that are no keys."""
@@ -126,12 +125,3 @@ def _find_header(
     wanted = " and ".join(repr(either.split("|")[0]) for either in required)
     where = f"{path}, line {line_number(raw, nearest[1])}"
     raise DataError(f"{where}: expected a header with {wanted}, and found {shown(', '.join(nearest[2]))}")
-
-
-def write_table(path: Path, columns: Sequence[Any], names: Sequence[str] | None = None) -> None:
-    """Arrow or NumPy columns, with a header if there are `names`. No text can run as a formula."""
-    arrays = [pa.array(column) if not isinstance(column, pa.Array) else column for column in columns]
-    arrays = [cells.escape_formulas(array) if array.type == pa.string() else array for array in arrays]
-    header = cells.escape_formulas(pa.array(names or [""] * len(arrays))).to_pylist()
-    options = pyarrow.csv.WriteOptions(include_header=names is not None, batch_size=8192)
-    pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, header), str(path), options)

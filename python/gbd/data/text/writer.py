@@ -1,0 +1,32 @@
+"""Writes delimited files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import torch
+from torch import Tensor
+
+from gbd.data.text import formulas
+
+
+def columns_of(values: Tensor) -> list[np.ndarray]:
+    """Small whole numbers, as one-hot features are, give the same text sooner as integers."""
+    matrix = values.to_dense().unsqueeze(-1).flatten(1)
+    if matrix.dtype == torch.float32:
+        whole = matrix.to(torch.int8)
+        if np.array_equal(whole.float().view(torch.int32), matrix.view(torch.int32)):
+            matrix = whole
+    return list(np.ascontiguousarray(matrix.numpy().T))
+
+
+def write_table(path: Path, columns: Sequence[Any], names: Sequence[str] | None = None) -> None:
+    """Arrow or NumPy columns, with a header if there are `names`. No text can run as a formula."""
+    arrays = [pa.array(column) if not isinstance(column, pa.Array) else column for column in columns]
+    arrays = [formulas.escape(array) if array.type == pa.string() else array for array in arrays]
+    header = formulas.escape(pa.array(names or [""] * len(arrays))).to_pylist()
+    options = pyarrow.csv.WriteOptions(include_header=names is not None, batch_size=8192)
+    pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, header), str(path), options)
