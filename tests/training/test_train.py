@@ -201,6 +201,21 @@ def test_unlabelled_data_is_predicted(citations, model):
         fit.predict(data.to_pyg())
 
 
+def test_named_features_are_matched_by_name(citations):
+    data, split = citations
+    names = [f"word {at}" for at in range(data.num_features)]
+    data, backwards = (
+        data.replace(feature_names=names),
+        data.replace(x=data.x.flip(1), feature_names=names[::-1]),
+    )
+    fit = Fit.from_state(gbd.train("gcn", data, split, epochs=1).to_state())
+    assert fit.predict(backwards).equal(fit.predict(data))
+    backdoor = gbd.attacks.SBA().fit(data, split)
+    assert backdoor.trigger(backwards, [0]).x.equal(backdoor.trigger(data, [0]).x)
+    with pytest.raises(gbd.DataError, match="no feature 'word 0'"):
+        fit.predict(data.replace(feature_names=["other", *names[1:]]))
+
+
 def test_augment_gives_the_labels_too(molecules):
     data, split = molecules
     flipped, split = data.replace(y=1 - data.y), gbd.Split(split.train)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gbd.archive import PathLike, State
 from gbd.data import Graphs, Split
+from gbd.data.alignment import aligned
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError
 from gbd.global_state import seeded, torch_defaults
@@ -60,6 +61,7 @@ class Backdoor(Generic[D]):
                 f"data has {data.num_features} features, but the attack was fitted on "
                 f"{self.clean_data.num_features}"
             )
+        data = aligned(data, self.clean_data.feature_names)
         with seeded(self.seed, data.device):
             return self.attack.trigger(self.learned, data, _distinct_ids(ids, data), self.seed)
 

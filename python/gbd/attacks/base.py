@@ -11,11 +11,12 @@ from torch import Tensor
 from gbd.archive import State
 from gbd.attacks.backdoor import Backdoor, D, Truth
 from gbd.data import Graphs, Split
+from gbd.data.graphs import check_graphs
 from gbd.errors import SettingError
 from gbd.global_state import seeded, torch_defaults
-from gbd.kernels._arguments import check_graphs, seed_number
+from gbd.kernels._arguments import seed_number
 from gbd.memo import remember
-from gbd.method import Method
+from gbd.tuning import Tuned
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Poisoning:
     details: dict[str, Any] = field(default_factory=dict)
 
 
-class Attack(Method):
+class Attack(Tuned):
     """Subclass this, declare settings as fields, and write `poison` and `trigger`.
 
     Anything costly belongs in `learn`: a sweep computes it once, and it is saved with the backdoor. The
@@ -64,14 +65,14 @@ class Attack(Method):
     def fit(self, data: D, split: Split, seed: int = 0) -> Backdoor[D]:
         """Poison the training part of `data`, which is left as it is."""
         self.check(data, split)
-        seed, split = seed_number(seed), split.to(data.device)
-        key = {**self.key(), "data": data.fingerprint, "split": split.fingerprint, "seed": seed}
+        attack, seed, split = self.for_data(data), seed_number(seed), split.to(data.device)
+        key = {**attack.key(), "data": data.fingerprint, "split": split.fingerprint, "seed": seed}
         with seeded(seed, data.device):
-            learned = remember("attack", key, lambda: self.learn(data, split, seed))
+            learned = remember("attack", key, lambda: attack.learn(data, split, seed))
         with seeded(seed, data.device):  # anew, since a study may have skipped `learn`
-            made = self.poison(learned, data, split, seed)
+            made = attack.poison(learned, data, split, seed)
         truth = Truth(self.target, made.poisoned, made.trigger_nodes)
-        return Backdoor(self, seed, made.data, made.split, truth, data, split, learned, made.details)
+        return Backdoor(attack, seed, made.data, made.split, truth, data, split, learned, made.details)
 
     def _check_task(self, data: Graphs) -> None:
         check_graphs(data)

@@ -4,12 +4,13 @@ from typing import Any, TypeVar
 
 from gbd.attacks import Backdoor
 from gbd.data import Graphs, GraphSet, NodeGraph, Split
+from gbd.data.graphs import check_graphs
 from gbd.defenses import Defense
 from gbd.errors import DataError, SettingError
 from gbd.evaluation import graph, node_protocols
 from gbd.evaluation.node import evaluate_nodes
 from gbd.global_state import torch_defaults
-from gbd.kernels._arguments import check_graphs, seed_number
+from gbd.kernels._arguments import seed_number
 from gbd.method import Method
 from gbd.registry import find, suggestion
 from gbd.training import Model

@@ -10,9 +10,10 @@ from gbd import memo
 from gbd._native import resolve_device
 from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
+from gbd.data.graphs import check_graphs
 from gbd.data.tensors import as_ids
 from gbd.global_state import seeded, torch_defaults
-from gbd.kernels._arguments import check_graphs, seed_number
+from gbd.kernels._arguments import seed_number
 from gbd.models import Network, build
 from gbd.models.architecture import ModelSettings
 from gbd.provenance import code_fingerprint

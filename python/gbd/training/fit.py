@@ -1,5 +1,6 @@
 """A trained model, with the record of its training."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,10 +9,11 @@ from torch import Tensor, nn
 
 from gbd.archive import State
 from gbd.data import GraphSet, NodeGraph
+from gbd.data.alignment import aligned
+from gbd.data.graphs import check_graphs
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
 from gbd.global_state import torch_defaults
-from gbd.kernels._arguments import check_graphs
 from gbd.models import Architecture, Network
 from gbd.training.batches import inference_batches, plan_for
 from gbd.training.modules import run_module
@@ -29,6 +31,8 @@ class Fit:
     """Every setting of the training, defaults included."""
     tracked: Tensor | None = None
     """[epochs, ids]: the classes predicted for `track` after each epoch."""
+    feature_names: Sequence[str] | None = None
+    """Those of the training data. `predict` puts other data's named features in this order."""
 
     def __repr__(self) -> str:
         return f"Fit({self.settings['model']}, {len(self.history)} epochs)"
@@ -38,7 +42,7 @@ class Fit:
     def predict(self, data: GraphSet | NodeGraph, ids: Any = None, *, layer: int | None = None) -> Tensor:
         """Logits for those graphs or nodes, or for all; or, for nodes, the activations of a `layer`."""
         check_graphs(data)
-        device, model = data.device, self.model.eval()
+        data, device, model = aligned(data, self.feature_names), data.device, self.model.eval()
         data = data.to(home) if (home := next(model.parameters()).device) != device else data
         ids = as_ids(torch.arange(len(data)) if ids is None else ids, len(data), "ids").to(home)
         if layer is not None and not isinstance(model, Network):
@@ -59,6 +63,7 @@ class Fit:
             "history": self.history,
             "settings": self.settings,
             "tracked": self.tracked,
+            "feature_names": self.feature_names,
         }
 
     @classmethod
@@ -69,4 +74,6 @@ class Fit:
                 raise SettingError(f"the stored model is a {state['settings']['model']}: give one as module")
             module = Network(Architecture(**state["design"])).to(next(iter(state["weights"].values())).device)
         module.load_state_dict(state["weights"])
-        return cls(module.eval(), state["history"], state["settings"], state["tracked"])
+        return cls(
+            module.eval(), state["history"], state["settings"], state["tracked"], state.get("feature_names")
+        )

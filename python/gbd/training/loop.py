@@ -79,7 +79,7 @@ def run(
     if best_weights is not None:
         stepper.restore(best_weights)
     model.zero_grad()
-    return Fit(model.eval(), history, settings, torch.stack(tracked) if tracked else None)
+    return Fit(model.eval(), history, settings, torch.stack(tracked) if tracked else None, data.feature_names)
 
 
 def _augmented(augment: Augment, data: GraphSet | NodeGraph, epoch: int) -> GraphSet | NodeGraph:

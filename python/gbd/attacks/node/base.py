@@ -9,13 +9,11 @@ from pydantic import Field
 from torch import Tensor
 
 from gbd.archive import State
-from gbd.attacks.backdoor import Backdoor
 from gbd.attacks.base import Attack, Poisoning
 from gbd.data import NodeGraph, Split
 from gbd.errors import SettingError
-from gbd.global_state import torch_defaults
 from gbd.kernels import attach_triggers, prune
-from gbd.tuning import TUNED, Count, Tuned
+from gbd.tuning import TUNED, Count
 
 
 class Triggers(NamedTuple):
@@ -29,7 +27,7 @@ class Triggers(NamedTuple):
     """bool [H, s]: the trigger nodes that are joined to the host."""
 
 
-class HostAttack(Attack, Tuned):
+class HostAttack(Attack):
     """Subclasses write `learn`, whose result holds the "hosts", and a `trigger` that reads one hop."""
 
     task = "node"
@@ -42,11 +40,6 @@ class HostAttack(Attack, Tuned):
         tuned = super().for_data(data)
         # The published budgets grow about like this with the graph.
         return tuned.model_copy(update={"budget": tuned.budget or max(1, round(len(data) ** 0.5 / 4))})
-
-    @torch_defaults()
-    def fit(self, data: Any, split: Split, seed: int = 0) -> Backdoor:
-        self.check(data, split)
-        return Attack.fit(self.for_data(data), data, split, seed)
 
     def check(self, data: NodeGraph, split: Split) -> None:
         super().check(data, split)
