@@ -13,7 +13,7 @@ endif()
 
 if(build_cuda)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # 90 also embeds PTX, for later devices
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90) # 90 also embeds PTX, for later devices
   endif()
   enable_language(CUDA)
   if(GBD_CUDA STREQUAL "AUTO" AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
