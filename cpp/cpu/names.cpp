@@ -56,7 +56,7 @@ struct alignas(64) Bucket {
 
 class NameTable {
  public:
-  NameTable(Context& context, Strings names) : names_(names), size_(names.count * 5 / 8 + 1) {
+  NameTable(Context& context, Strings names) : names_(names), size_(names.count * 3 / 4 + 1) {
     const auto memory = reinterpret_cast<uintptr_t>(context.scratch<Bucket>(size_ + 1));
     buckets_ = reinterpret_cast<Bucket*>(ceil_div(memory, sizeof(Bucket)) * sizeof(Bucket));
     cpu::parallel_for(size_, 1 << 14,
@@ -81,6 +81,7 @@ class NameTable {
       for (int64_t i = 0; i < count; ++i) {
         found[i] = homes[i]->position(keys[i]);
         hashed |= keys[i].tail == kHashed;
+        __builtin_prefetch(homes[i] + (found[i] < 0));  // where a full bucket overflows to
       }
       if (hashed) {
         for (int64_t i = 0; i < count; ++i) __builtin_prefetch(names_.offsets + std::max(found[i], 0));

@@ -14,14 +14,13 @@ from gbd.data.formats.csv import EDGE_KEYS, NODE_KEYS
 from gbd.data.formats.parts import are_keys
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
-from gbd.data.labels import numbered
 from gbd.data.split import PARTS
 from gbd.data.text import cells
 from gbd.data.text.writer import columns_of, write_table
 
 
 def write(data: Graphs, path: Path) -> None:
-    ids = pa.array(data.ids if are_keys(data.ids) else numbered(len(data)), pa.string())
+    ids = pa.array(data.ids, pa.string()) if are_keys(data.ids) else pa.array(np.arange(len(data)))
     labelled = {"label": _words(data.class_names, data.y)}
     if data.split is not None:
         part = torch.full_like(data.y, -1)
@@ -29,13 +28,13 @@ def write(data: Graphs, path: Path) -> None:
             part[members] = at
         labelled["split"] = _words(PARTS, part)
     entries, _ = listed_entries(data)
-    source, target = data.edge_index[:, entries].numpy()
+    source, target = data.edge_index[:, entries]
     nodes, edges = {"id": ids, **labelled}, {}
     if isinstance(data, GraphSet):
         _write(path / "graphs.csv", {"graph": ids, **labelled}, None, None, data.graph_attrs)
-        nodes = {"id": _node_ids(data), "graph": ids.take(data.batch.numpy())}
-        edges = {"graph": nodes["graph"].take(source)}
-    edges = {"source": nodes["id"].take(source), "target": nodes["id"].take(target), **edges}
+        nodes = {"id": _node_ids(data), "graph": _picked(ids, data.batch)}
+        edges = {"graph": _picked(ids, data.batch[source])}
+    edges = {"source": _picked(nodes["id"], source), "target": _picked(nodes["id"], target), **edges}
     _write(
         path / "nodes.csv",
         nodes,
@@ -53,7 +52,12 @@ def write(data: Graphs, path: Path) -> None:
 
 
 def _words(names: tuple[str, ...], codes: Tensor) -> Any:
-    return pa.array([*names, ""], pa.string()).take(codes.where(codes >= 0, len(names)).numpy())
+    return _picked(pa.array([*names, ""], pa.string()), codes.where(codes >= 0, len(names)))
+
+
+def _picked(values: Any, places: Tensor) -> Any:
+    """As a dictionary, so that each text is searched for a formula once."""
+    return pa.DictionaryArray.from_arrays(places.numpy(), values)
 
 
 def _node_ids(data: GraphSet) -> Any:
@@ -62,7 +66,7 @@ def _node_ids(data: GraphSet) -> Any:
         are_keys(ids[offsets[graph] : offsets[graph + 1]]) for graph in range(len(data))
     ):
         return pa.array(ids, pa.string())
-    return pa.array(np.arange(data.num_nodes)).cast(pa.string())
+    return pa.array(np.arange(data.num_nodes))
 
 
 def _write(

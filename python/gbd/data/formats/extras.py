@@ -27,10 +27,12 @@ def difference(data: Graphs, plain: Graphs) -> State:
 
 def _same(one: Any, other: Any) -> bool:
     """Whether the digests would be equal. Comparing bytes is several times quicker than hashing them."""
+    if one is other or one is None or other is None:
+        return one is other
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
     if not all(isinstance(part, Tensor) and not part.is_sparse and part.numel() for part in (one, other)):
-        return one is other or digest({"": one}) == digest({"": other})
+        return digest({"": one}) == digest({"": other})
     if (one.dtype, one.shape) != (other.dtype, other.shape):
         return False
     return one.is_set_to(other) or np.array_equal(*(p.contiguous().view(torch.uint8) for p in (one, other)))

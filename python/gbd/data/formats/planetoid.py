@@ -109,9 +109,9 @@ def _classes(rows: Tensor) -> Tensor:
 def _edges(path: Path) -> tuple[Tensor, int]:
     """The pairs, and how many nodes have a list of neighbours."""
     graph = unpickle(path)
-    if not isinstance(graph, dict) or not all(isinstance(row, list) for row in graph.values()):
+    if not isinstance(graph, dict) or not set(map(type, graph.values())) <= {list}:
         raise DataError(f"{path}: expected a list of neighbours for each node")
-    sizes = [len(row) for row in graph.values()]
+    sizes = list(map(len, graph.values()))
     # A pickle can refer to one long list many times, and so hold more than its size.
     listed = [*graph, *chain.from_iterable(graph.values())] if sum(sizes) <= path.stat().st_size else None
     if listed is None or not set(map(type, listed)) <= {int}:

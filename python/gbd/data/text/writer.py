@@ -25,8 +25,15 @@ def columns_of(values: Tensor) -> list[np.ndarray]:
 
 def write_table(path: Path, columns: Sequence[Any], names: Sequence[str] | None = None) -> None:
     """Arrow or NumPy columns, with a header if there are `names`. No text can run as a formula."""
-    arrays = [pa.array(column) if not isinstance(column, pa.Array) else column for column in columns]
-    arrays = [formulas.escape(array) if array.type == pa.string() else array for array in arrays]
+    arrays = list(map(_escaped, columns))
     header = formulas.escape(pa.array(names or [""] * len(arrays))).to_pylist()
     options = pyarrow.csv.WriteOptions(include_header=names is not None, batch_size=8192)
     pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, header), str(path), options)
+
+
+def _escaped(column: Any) -> Any:
+    if isinstance(column, np.ndarray):
+        return pa.array(column)
+    if isinstance(column, pa.DictionaryArray):
+        return _escaped(column.dictionary).take(column.indices)
+    return formulas.escape(column) if column.type == pa.string() else column
