@@ -87,7 +87,7 @@ def _node_peer(attack: Any, data: gbd.NodeGraph, split: gbd.Split) -> Contenders
 
 class Attacks(Comparison):
     operation = "Attack.fit"
-    inputs = (*cases("attack"), "ugba, Cora, 100 epochs")
+    inputs = (*cases("attack"), *(f"{name}, Cora, 30 epochs" for name in ("gta", "ugba", "spear")))
     contenders = ("gbd", "PyG", "networkx")
     threads = 1
 

@@ -54,7 +54,6 @@ class Commands(Comparison):
         "run --dataset Cora --attack ugba --defense mad",
     )
     contenders = ("gbd", "PyG script", "import torch")
-    yardsticks = ("import torch",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:

@@ -54,7 +54,7 @@ class Defenses(Comparison):
     """From the poisoned data to the cleaned."""
 
     operation = "Defense.fit"
-    inputs = (*cases("defense"), "od, Cora, 20 epochs")
+    inputs = (*cases("defense"), "od, Cora, 10 epochs")
     contenders = ("gbd", "PyG")
     threads = 1
 

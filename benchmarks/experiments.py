@@ -39,7 +39,6 @@ class Sharing(Comparison):
     operation = "experiments.sweep"
     inputs = ("MUTAG", "NCI1")
     contenders = ("gbd", "loop")
-    yardsticks = ("loop",)
     threads = 1
 
     @staticmethod

@@ -41,8 +41,6 @@ class Comparison:
     """The public name that is timed, without the leading `gbd.`."""
     inputs: ClassVar[tuple[str, ...]] = ()
     contenders: ClassVar[tuple[str, ...]] = ("gbd",)
-    yardsticks: ClassVar[tuple[str, ...]] = ()
-    """Contenders that do other work than gbd, and so are no peers."""
     threads: ClassVar[int | None] = None  # None leaves each side its default
     param_names = ("input", "contender")
     timeout = 1800

@@ -182,7 +182,6 @@ class RowStd(Comparison):
     operation = "kernels.row_std"
     inputs = ("2,708 x 1,433", "169,343 x 128", "89,250 x 500")
     contenders = ("gbd", "sum", "torch", "numpy")
-    yardsticks = ("sum",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:

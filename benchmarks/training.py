@@ -54,7 +54,7 @@ def beside_pyg(case: str) -> Contenders:
 
 class Training(Comparison):
     operation = "train"
-    inputs = (*GRAPH_CASES, *NODE_CASES)
+    inputs = ("MUTAG gcn 32", *GRAPH_CASES, *NODE_CASES)
     contenders = ("gbd", *STYLES)
     threads = 1
     prepare = staticmethod(beside_pyg)

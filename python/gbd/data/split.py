@@ -50,7 +50,7 @@ class Split:
     @torch_defaults()
     def random(cls, ids: Any, fractions: Sequence[float] = (0.8, 0.1, 0.1), seed: int = 0) -> "Split":
         """Draw the parts from `ids`, or from a count. The fractions may add up to less than 1."""
-        pool = np.arange(ids) if isinstance(ids, Integral) else _distinct(ids)
+        pool = np.arange(int(ids)) if isinstance(ids, Integral) else _distinct(ids)
         np.random.default_rng(seed).shuffle(pool)
         ends = _ends(fractions, len(pool))
         return cls._of([pool[start:end] for start, end in pairwise([0, *ends])], ids)

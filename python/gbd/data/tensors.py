@@ -106,6 +106,14 @@ def float_zeros(shape: Sequence[int], device: torch.device) -> Tensor:
     return torch.zeros(shape, dtype=torch.float32, device=device)
 
 
+def same_bits(one: Tensor, other: Tensor) -> bool:
+    """Of dense tensors. Unlike `torch.equal`, it tells 0.0 from -0.0, and NaN equals itself."""
+    if (one.dtype, one.shape) != (other.dtype, other.shape):
+        return False
+    bits = {2: torch.int16, 4: torch.int32, 8: torch.int64}.get(one.element_size(), one.dtype)
+    return one.is_set_to(other) or one.view(bits).equal(other.view(bits))
+
+
 def first(mask: Tensor) -> int:
     """Where a mask that has a true entry is first true."""
     return int(mask.to(torch.uint8).argmax())

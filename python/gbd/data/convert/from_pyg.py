@@ -67,7 +67,9 @@ class _Column:
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values
-        self.joined, self.lengths = host().concatenate(values, 0) or (None, list(map(_length, values)))
+        found = host().concatenate(values, 0)
+        self.joined: Tensor | None = found[0] if found else None
+        self.lengths = found[1] if found else list(map(_length, values))
 
 
 def _from_list(graphs: list[Data], task: str, fields: dict[str, Any]) -> Any:

@@ -7,12 +7,11 @@ fields back only if the files still read the same, so extras can never be attach
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
 from gbd.archive import State, digest
 from gbd.data.graphs import Graphs
+from gbd.data.tensors import same_bits
 from gbd.errors import DataError
 
 FILE = "extras.gbd"
@@ -31,11 +30,9 @@ def _same(one: Any, other: Any) -> bool:
         return one is other
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
-    if not all(isinstance(part, Tensor) and not part.is_sparse and part.numel() for part in (one, other)):
-        return digest({"": one}) == digest({"": other})
-    if (one.dtype, one.shape) != (other.dtype, other.shape):
-        return False
-    return one.is_set_to(other) or np.array_equal(*(p.contiguous().view(torch.uint8) for p in (one, other)))
+    if all(isinstance(part, Tensor) and not part.is_sparse for part in (one, other)):
+        return same_bits(one, other)
+    return digest({"": one}) == digest({"": other})
 
 
 def restore(plain: Graphs, extras: State, path: Path) -> Graphs:

@@ -10,16 +10,15 @@ import pyarrow.csv
 import torch
 from torch import Tensor
 
+from gbd.data.tensors import same_bits
 from gbd.data.text import formulas
 
 
 def columns_of(values: Tensor) -> list[np.ndarray]:
     """Small whole numbers, as one-hot features are, give the same text sooner as integers."""
     matrix = values.to_dense().unsqueeze(-1).flatten(1)
-    if matrix.dtype == torch.float32:
-        whole = matrix.to(torch.int8)
-        if np.array_equal(whole.float().view(torch.int32), matrix.view(torch.int32)):
-            matrix = whole
+    if matrix.dtype == torch.float32 and same_bits((whole := matrix.to(torch.int8)).float(), matrix):
+        matrix = whole
     return list(np.ascontiguousarray(matrix.numpy().T))
 
 
