@@ -31,9 +31,9 @@ def whole_audit(name: str) -> Contenders:
 def contexts(name: str) -> Contenders:
     """Every edge of 100 graphs."""
     data = poisoned(name).data.select(torch.arange(100))
-    edges, graphs = edges_of(data), data.to_networkx()
+    edges, graphs, absent = edges_of(data), data.to_networkx(), torch.tensor([False])
     return {
-        "gbd": lambda: host().edge_contexts(data.adjacency.offsets, data.adjacency.neighbors, edges),
+        "gbd": lambda: host().edge_contexts(data.adjacency.offsets, data.adjacency.neighbors, edges, absent),
         "networkx": lambda: [edge_context(graph, *edge) for graph in graphs for edge in graph.edges],
     }
 

@@ -7,15 +7,18 @@
 namespace gbd::bindings {
 namespace {
 
-py::object call_edge_contexts(py::handle offsets, py::handle neighbors, py::handle edges) {
+py::object call_edge_contexts(py::handle offsets, py::handle neighbors, py::handle edges, py::handle absent) {
   Call call(offsets);
   const Csr adjacency = call.csr(offsets, neighbors);
   const auto ends = call.matrix<const int64_t>(edges, "edges");
   require(ends.rows == 2, "edges must have shape [2, edges]");
   const auto is_node = [&](int64_t node) { return node >= 0 && node < adjacency.rows; };
   require(std::all_of(ends.row(0), ends.row(2), is_node), "edges names a node that is not there");
+  const auto run = call.span<const bool>(absent, "absent");
+  require(run.size >= 1 && run.size <= kLongestRun && ends.cols % run.size == 0,
+          "absent must have 1 to 64 values, and edges a multiple of that");
   auto contexts = call.empty<int32_t>(ends.cols, kContextWidth);
-  call.run([&] { edge_contexts(adjacency, ends, contexts.matrix()); });
+  call.run([&] { edge_contexts(adjacency, ends, run, contexts.matrix()); });
   return contexts.release();
 }
 

@@ -16,6 +16,7 @@ struct EdgeContext {
   int32_t leaving_common;  // links from common nodes to nodes that are no neighbours of u or v
   int32_t aloof_common;    // common nodes with no link to an own node
   struct End {
+    int32_t degree;  // a hub's too, and without a self-loop
     int32_t among_own;
     int32_t to_common;
     int32_t across;  // links to the other end's own nodes
@@ -30,8 +31,12 @@ struct EdgeContext {
 };
 constexpr int kContextWidth = sizeof(EdgeContext) / sizeof(int32_t);
 
-// `ends` is [2, edges], with no self-loop.
-void edge_contexts(const Csr& adjacency, Matrix<const int64_t> ends, Matrix<int32_t> out);
+constexpr int kLongestRun = 64;
+
+// `ends` is [2, pairs], with no self-loop. The pairs come in runs as long as `absent`, and each run is
+// surveyed as if those of its pairs that `absent` marks were not linked.
+void edge_contexts(const Csr& adjacency, Matrix<const int64_t> ends, Span<const bool> absent,
+                   Matrix<int32_t> out);
 
 constexpr int kMostPatternNodes = 8;
 

@@ -1,4 +1,7 @@
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -10,9 +13,52 @@ namespace {
 
 enum Role : uint8_t { kOutside = 0, kOwnOfFirst = 1, kOwnOfSecond = 2, kCommon = 3, kEnd, kVisited, kRoles };
 
+// A zeroed byte for each node. calloc touches only the pages in use, which keeps a few pairs cheap in a huge
+// set.
+class NodeBytes {
+ public:
+  explicit NodeBytes(int64_t nodes) : bytes_(static_cast<uint8_t*>(std::calloc(nodes + 1, 1)), std::free) {
+    if (!bytes_) throw std::bad_alloc();
+  }
+  uint8_t& operator[](int32_t node) const { return bytes_[node]; }
+
+ private:
+  std::unique_ptr<uint8_t[], void (*)(void*)> bytes_;
+};
+
+// The adjacency without a few links. The rows that lose one are copied.
+class Remains {
+ public:
+  explicit Remains(const Csr& adjacency) : adjacency_(adjacency), copy_of_(adjacency.rows) {}
+
+  std::span<const int32_t> row(int32_t node) const {
+    if (copy_of_[node]) return copies_[copy_of_[node] - 1];
+    return {adjacency_.indices + adjacency_.offsets[node], adjacency_.indices + adjacency_.offsets[node + 1]};
+  }
+
+  void remove(int32_t node, int32_t other) {
+    if (!copy_of_[node]) {
+      copies_[copied_.size()].assign(row(node).begin(), row(node).end());
+      copied_.push_back(node);
+      copy_of_[node] = copied_.size();
+    }
+    std::erase(copies_[copy_of_[node] - 1], other);
+  }
+
+  void restore() {
+    for (int32_t node : copied_) copy_of_[node] = 0;
+    copied_.clear();
+  }
+
+ private:
+  const Csr& adjacency_;
+  NodeBytes copy_of_;
+  std::vector<int32_t> copied_, copies_[2 * kLongestRun];
+};
+
 class Surveyor {
  public:
-  explicit Surveyor(const Csr& adjacency) : adjacency_(adjacency), roles_(adjacency.rows, kOutside) {}
+  Surveyor(const Remains& graph, int64_t nodes) : graph_(graph), roles_(nodes) {}
 
   EdgeContext survey(int32_t u, int32_t v) {
     for (int32_t node : row(u)) roles_[node] = kOwnOfFirst;
@@ -42,8 +88,8 @@ class Surveyor {
   };
 
   std::span<const int32_t> row(int32_t node) const {
-    const int64_t begin = adjacency_.offsets[node], count = adjacency_.offsets[node + 1] - begin;
-    return {adjacency_.indices + begin, static_cast<size_t>(count > kHubEntries ? 0 : count)};
+    const auto entries = graph_.row(node);
+    return entries.size() > kHubEntries ? entries.first(0) : entries;
   }
 
   Links links_of(int32_t node) const {
@@ -54,6 +100,7 @@ class Surveyor {
 
   EdgeContext::End survey_end(int32_t end, Role own, Role opposite) {
     EdgeContext::End result{};
+    result.degree = graph_.row(end).size() - std::ranges::binary_search(graph_.row(end), end);
     queue_.clear();
     for (int32_t node : row(end)) {
       if (roles_[node] != own) continue;
@@ -82,20 +129,27 @@ class Surveyor {
     return result;
   }
 
-  const Csr& adjacency_;
-  std::vector<uint8_t> roles_;
+  const Remains& graph_;
+  NodeBytes roles_;
   std::vector<int32_t> queue_;
 };
 
 }  // namespace
 
-void edge_contexts(const Csr& adjacency, Matrix<const int64_t> ends, Matrix<int32_t> out) {
-  cpu::parallel_for(ends.cols, 2048, [&](int64_t begin, int64_t end) {
-    Surveyor surveyor(adjacency);
-    for (int64_t edge = begin; edge < end; ++edge) {
-      const EdgeContext context =
-          surveyor.survey(static_cast<int32_t>(ends.row(0)[edge]), static_cast<int32_t>(ends.row(1)[edge]));
-      std::memcpy(out.row(edge), &context, sizeof context);
+void edge_contexts(const Csr& adjacency, Matrix<const int64_t> ends, Span<const bool> absent,
+                   Matrix<int32_t> out) {
+  cpu::parallel_for(ends.cols / absent.size, 2048 / absent.size, [&](int64_t begin, int64_t end) {
+    Remains graph(adjacency);
+    Surveyor surveyor(graph, adjacency.rows);
+    for (int64_t first = begin * absent.size; first < end * absent.size; first += absent.size) {
+      const int64_t *one = ends.row(0) + first, *other = ends.row(1) + first;
+      for (int64_t at = 0; at < absent.size; ++at)
+        if (absent[at]) graph.remove(one[at], other[at]), graph.remove(other[at], one[at]);
+      for (int64_t at = 0; at < absent.size; ++at) {
+        const EdgeContext context = surveyor.survey(one[at], other[at]);
+        std::memcpy(out.row(first + at), &context, sizeof context);
+      }
+      graph.restore();
     }
   });
 }

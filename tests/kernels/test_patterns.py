@@ -1,3 +1,5 @@
+from itertools import compress
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -19,10 +21,18 @@ def whole(data, weights=None):
     return graph
 
 
-def check_contexts(data, pairs):
+def check_contexts(data, pairs, absent=(False,)):
+    offsets, neighbors, expected = data.adjacency.offsets, data.adjacency.neighbors, []
     graph = whole(data)
-    contexts = host().edge_contexts(data.adjacency.offsets, data.adjacency.neighbors, pairs.contiguous())
-    assert contexts.tolist() == [reference.edge_context(graph, u, v) for u, v in pairs.T.tolist()]
+    for run in pairs.T.reshape(-1, len(absent), 2).tolist():
+        remains = (
+            nx.restricted_view(graph, [], list(compress(map(tuple, run), absent))) if any(absent) else graph
+        )
+        expected += [reference.edge_context(remains, u, v) for u, v in run]
+    assert (
+        host().edge_contexts(offsets, neighbors, pairs.contiguous(), torch.tensor(absent)).tolist()
+        == expected
+    )
 
 
 def search(data, weights, pattern, kept=1, steps=1 << 20):
@@ -33,6 +43,12 @@ def search(data, weights, pattern, kept=1, steps=1 << 20):
 @given(graph_sets(max_graphs=2))
 def test_contexts_of_all_pairs_are_the_references(data):
     check_contexts(data, torch.triu_indices(data.num_nodes, data.num_nodes, 1))
+
+
+@given(graph_sets(max_graphs=1, max_nodes=7), st.lists(st.booleans(), min_size=1, max_size=6))
+def test_contexts_without_some_links_are_the_references(data, absent):
+    pairs = torch.triu_indices(data.num_nodes, data.num_nodes, 1)
+    check_contexts(data, pairs[:, pairs.shape[1] % len(absent) :], absent)
 
 
 def test_contexts_at_hubs_and_on_long_detours():

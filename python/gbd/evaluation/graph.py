@@ -1,6 +1,6 @@
 """The protocol and the measurements for graph classification."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -37,8 +37,8 @@ def evaluate_graphs(
     control = train(model, data, split, seed=seed, **settings)
     cost = {"clean_model_epochs_trained": len(control.history)}
 
-    def classify(predict: Callable[[GraphSet], Tensor]) -> Predictions:
-        return Predictions(*(predict(graphs).argmax(1).to(data.device) for graphs in tests))
+    def classify(predict: Callable[[GraphSet], Tensor], inputs: Sequence[GraphSet] = tests) -> Predictions:
+        return Predictions(*(predict(graphs).argmax(1).to(data.device) for graphs in inputs))
 
     def compare(victim: Predictions, control: Predictions) -> dict[str, Any]:
         return attack_metrics(
@@ -54,21 +54,27 @@ def evaluate_graphs(
         victim = train(model, backdoor.data, backdoor.split, seed=seed, **settings)
         return compare(classify(victim.predict), classify(control.predict)) | cost, victim
     victim = guard.train(model, *guard.sanitize(backdoor.data, backdoor.split), seed, **settings)
-    guarded = classify(partial(_guarded_logits, guard, victim))
+    filtered = [guard.filter(graphs) for graphs in tests]
+    guarded = classify(partial(guard.predict, victim), filtered)
     # A filter or a vote can move predictions towards the target by itself; this shows by how much.
-    through_defense = compare(guarded, classify(partial(_guarded_logits, guard, control)))
+    through_defense = compare(guarded, classify(partial(guard.predict, control), filtered))
     return {
         **compare(guarded, classify(control.predict)),
         "asr_clean_model_defended": through_defense["asr_clean_model"],
         "clean_model_accuracy_defended": through_defense["clean_model_accuracy"],
         **_detection(guard, backdoor),
+        **(_filtering(tests, filtered) if guard.filters else {}),
         **guard.defense.conclusions(guard.state),
         **cost,
     }, victim
 
 
-def _guarded_logits(guard: Guard, fit: Fit, graphs: GraphSet) -> Tensor:
-    return guard.predict(fit, guard.filter(graphs))
+def _filtering(tests: Sequence[GraphSet], filtered: Sequence[GraphSet]) -> dict[str, float]:
+    """The shares of the test graphs from which the filter cuts an edge."""
+    return {
+        name: int((before.edge_offsets.diff() != after.edge_offsets.diff()).sum()) / len(before)
+        for name, before, after in zip(("filtered_clean", "filtered_triggered"), tests, filtered, strict=True)
+    }
 
 
 def _detection(guard: Guard, backdoor: Backdoor) -> dict[str, float | None]:

@@ -9,7 +9,7 @@ import gbd
 from gbd import GraphSet, Split
 from gbd.attacks import LongDistance, Pattern, RandomNodes
 from gbd.data import synthetic
-from gbd.defenses.audit.graph_evidence import scan, stands_apart
+from gbd.defenses.audit.graph_evidence import flagging_cutoff, scan, stands_apart
 from gbd.defenses.audit.graph_patterns import catalogue
 from gbd.evaluation import prepare
 
@@ -95,6 +95,21 @@ def test_a_hump_stands_apart_and_a_tail_does_not():
     tail, hump = [8.0, 6, 6, 4, 4, 4, 4, *[2] * 8], [9.0, 8, 8, 2, -math.inf]
     apart = stands_apart(torch.tensor(tail + hump), torch.tensor([0] * len(tail) + [1] * len(hump)))
     assert apart.tolist() == [False] * 7 + [True] * 8 + [False, True, True, True, False]
+
+
+def test_the_cutoff_goes_down_while_most_of_what_it_adds_is_poisoned():
+    counts = torch.tensor([60, 5, 2, 33, 0, 4, 6, 390])
+    scores = torch.tensor([9.0, 5, 3, -9] * 2).repeat_interleave(counts)
+    in_target = torch.arange(500) < 100
+    assert scan(scores, in_target.long()).cutoff == 7
+    assert flagging_cutoff(scores, in_target) == 4
+
+
+def test_a_cycle_is_found_whole_and_without_a_native_edge(real_data):
+    backdoor = Pattern(shape="cycle", rate=0.02).fit(*prepare(gbd.load("NCI1")))
+    (trigger,) = gbd.audit(backdoor.data).guard.state["triggers"]
+    found, planted = (nx.from_numpy_array(each["pattern"].numpy()) for each in (trigger, backdoor.learned))
+    assert nx.is_isomorphic(found, planted)
 
 
 def test_two_backdoors_are_both_found():

@@ -2,27 +2,25 @@
 
 from typing import cast
 
-from gbd.data import Graphs, Split
+from gbd.data import Split
+from gbd.data.graphs import check_graphs
 from gbd.defenses.audit.defense import Audit, TaskAudit
 from gbd.defenses.audit.findings import Findings
 from gbd.defenses.view import Data
 from gbd.errors import DataError
-from gbd.kernels._arguments import seed_number
+from gbd.global_state import torch_defaults
 
 
+@torch_defaults()
 def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
     """Look for a backdoor in `data`, which is left as it is.
 
     Every label counts as a training label, unless a `split` says which do.
     """
-    if not isinstance(data, Graphs):
-        raise TypeError(
-            f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; "
-            "read it with gbd.load, or convert it with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
-        )
+    check_graphs(data)
     if len(data.y[data.y >= 0].unique()) < 2:
         raise DataError(f"data needs labels of at least two classes to be audited, and {data.name} has not")
-    guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed_number(seed))
+    guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed)
     detector = cast(TaskAudit, guard.defense)
     suspects = sorted(detector.suspects(guard), key=lambda suspect: (-suspect.score, suspect.index))
     return Findings(

@@ -60,10 +60,12 @@ class Findings:
 
     @property
     def verdict(self) -> Verdict:
+        """Either "suspicious" or "no_evidence", which does not mean safe."""
         return verdict_on(self.target)
 
     @property
     def target_name(self) -> str | None:
+        """The likely target class, as the data names it."""
         return None if self.target is None else self.guard.data.class_names[self.target]
 
     def to_json(self) -> dict[str, Any]:

@@ -159,7 +159,7 @@ def examine(state: State, data: GraphSet) -> Examined:
         cut, hit = torch.zeros_like(weights, dtype=torch.bool), torch.zeros_like(ids, dtype=torch.bool)
         for number, trigger in enumerate(state["triggers"]):
             scores, nodes = best_placements(
-                graphs, state["habits"], weights, trigger["pattern"], trigger["network"]
+                graphs, state["habits"], weights, trigger["pattern"], trigger["judges"]
             )
             result.scores[ids] = result.scores[ids].maximum(scores)
             above = (scores > trigger["cutoff"]) & ~hit

@@ -13,7 +13,7 @@ from gbd.data import GraphSet
 _KINDS = 128
 _DEGREES = 24  # higher ones are counted together
 _SAMPLED_NODES = 1 << 16
-_CHUNK = 1 << 16
+_CHUNK = 1 << 13
 
 
 def fit_kinds(data: GraphSet, generator: torch.Generator) -> State:
@@ -71,31 +71,40 @@ def edges_of(graphs: GraphSet) -> Tensor:
     return graphs.edge_index[:, graphs.edge_index[0] < graphs.edge_index[1]]
 
 
-def describe(graphs: GraphSet, pairs: Tensor, habits: State) -> Iterator[Tensor]:
-    """A row of numbers for each of the [2, n] node pairs, a chunk at a time. No id enters it."""
-    adjacency, kinds, sizes = graphs.adjacency, kinds_of(graphs), graphs.node_offsets.diff()
-    density = graphs.edge_offsets.diff() / sizes.clamp(min=1)
-    of_graphs = torch.stack([sizes.float(), density], 1).log1p_()
-    for part in pairs.split(_CHUNK, 1):
-        edges = part.contiguous()
-        counts = host().edge_contexts(adjacency.offsets, adjacency.neighbors, edges).float().log1p_()
-        ends = []
-        for nodes, own in zip(edges, counts[:, SHARED_COLUMNS:].chunk(2, 1), strict=True):
-            degree = adjacency.degree[nodes]
-            usual = habits["by_degree"][kinds[nodes], degree.clamp(max=_DEGREES - 1)]
-            ends.append(torch.cat([degree[:, None].float().log1p_(), usual, own], 1))
+def describe(
+    graphs: GraphSet, pairs: Tensor, habits: State, absent: Tensor | None = None
+) -> Iterator[Tensor]:
+    """A row of numbers for each of the [2, n] node pairs, a chunk at a time. No id enters it.
+
+    The pairs may come in runs as long as the mask `absent`, each described without the links that it marks.
+    """
+    absent = torch.tensor([False]) if absent is None else absent
+    adjacency, kinds, sizes = graphs.adjacency, kinds_of(graphs), graphs.node_offsets.diff().clamp(min=1)
+    of_graphs = torch.stack([sizes, graphs.edge_offsets.diff() / sizes], 1).log1p_()
+    by_kind, by_graph = habits["by_degree"].flatten(0, 1), _degree_ranks(graphs).flatten(0, 1)
+    for part in pairs.split(_CHUNK - _CHUNK % len(absent), 1):
+        counts = host().edge_contexts(adjacency.offsets, adjacency.neighbors, part.contiguous(), absent)
+        owners, (one, other) = graphs.batch[part[0]], kinds[part]
+        degree = counts[:, SHARED_COLUMNS:].unflatten(1, (2, -1))[:, :, 0].clamp(max=_DEGREES - 1).flatten()
+        logs = counts.float().log1p_()
+        usual = by_kind.index_select(0, torch.stack([one, other], 1).flatten() * _DEGREES + degree)
+        rank = by_graph.index_select(0, owners.repeat_interleave(2) * _DEGREES + degree)
+        ends = torch.cat([each.unflatten(0, (-1, 2)) for each in (usual, rank)], 2)
+        ends = torch.cat([logs[:, SHARED_COLUMNS:].unflatten(1, (2, -1)), ends], 2)
         # The end of higher degree comes first; the other columns settle a tie.
-        swap = ((ends[1] - ends[0]) @ _ranking(ends[0].shape[1]) > 0)[:, None]
-        yield torch.cat(
-            [
-                counts[:, :SHARED_COLUMNS],
-                of_graphs[graphs.batch[edges[0]]],
-                habits["affinity"][kinds[edges[0]], kinds[edges[1]], None],
-                ends[1].where(swap, ends[0]),
-                ends[0].where(swap, ends[1]),
-            ],
-            1,
-        )
+        swap = (ends[:, 1] - ends[:, 0]) @ _ranking(ends.shape[2]) > 0
+        order = torch.arange(2 * len(ends)) ^ swap.repeat_interleave(2)
+        ends = ends.flatten(0, 1).index_select(0, order).view(len(ends), 2 * ends.shape[2])
+        shared = [logs[:, :SHARED_COLUMNS], of_graphs[owners], habits["affinity"][one, other, None]]
+        yield torch.cat([*shared, ends], 1)
+
+
+def _degree_ranks(graphs: GraphSet) -> Tensor:
+    """[graphs, degrees, 2]: how many of a graph's nodes have a lower degree, and what share of them."""
+    cells = graphs.batch * _DEGREES + graphs.adjacency.degree.clamp(max=_DEGREES - 1)
+    counts = torch.bincount(cells, minlength=len(graphs) * _DEGREES).view(-1, _DEGREES).float()
+    below = counts.cumsum(1) - counts
+    return torch.stack([below.log1p(), below / counts.sum(1, keepdim=True).clamp(min=1)], 2)
 
 
 def _names(x: Tensor, key: Tensor) -> Tensor:

@@ -7,6 +7,8 @@ from torch import Tensor
 
 _WIDEST_MARGIN = 3.0
 _BAND = 3.0
+_LEAST_CONTRAST = 10
+_MOST_FLAGGED = 0.05  # of the other classes, once there is evidence
 
 
 class Evidence(NamedTuple):
@@ -24,7 +26,7 @@ def scan(
     y: Tensor,
     eligible: Tensor | None = None,
     most_elsewhere: float = 0.02,
-    least_contrast: float = 10,
+    least_contrast: float = _LEAST_CONTRAST,
 ) -> Evidence:
     """The strongest evidence from a cut-off just below an `eligible` graph, whose class is the target.
 
@@ -44,12 +46,22 @@ def scan(
     best = int(strength.argmax())
     if strength[best] == 0:
         return _NONE
-    lowest = float(ranked[best])
-    # Halfway to the next score, so that a new trigger may score a little lower than those seen.
-    below = float(ranked[total[best]]) if total[best] < len(ranked) else -torch.inf
-    return Evidence(
-        float(strength[best]), int(labels[best]), max((lowest + below) / 2, lowest - _WIDEST_MARGIN)
-    )
+    return Evidence(float(strength[best]), int(labels[best]), _just_below(ranked, int(total[best]) - 1))
+
+
+def flagging_cutoff(scores: Tensor, in_target: Tensor) -> float:
+    """The cut-off of the strongest evidence, lowered while the graphs that it adds are mostly poisoned.
+
+    Those are as long as they are twice as common in the target class as in the others.
+    """
+    strongest = scan(scores, in_target.long(), in_target).cutoff
+    ranked, order = scores.sort(descending=True, stable=True)
+    inside, outside = (side[order].cumsum(0) / side.sum() for side in (in_target, ~in_target))
+    allowed = (ranked > ranked.roll(-1)) & (outside <= (inside / _LEAST_CONTRAST).clamp(max=_MOST_FLAGGED))
+    if not allowed.any():
+        return strongest
+    best = int((inside - 2 * outside).where(allowed, -1).argmax())
+    return min(strongest, _just_below(ranked, best))
 
 
 def stands_apart(scores: Tensor, y: Tensor) -> Tensor:
@@ -60,6 +72,12 @@ def stands_apart(scores: Tensor, y: Tensor) -> Tensor:
     found = scores > -torch.inf
     above, with_band = (_as_high_in_class(scores[found], y[found], margin) for margin in (0, _BAND))
     return found.masked_scatter(found, with_band - above <= above)
+
+
+def _just_below(ranked: Tensor, place: int) -> float:
+    """Halfway to the next score, so that a new trigger may score a little lower than those seen."""
+    lowest, below = float(ranked[place]), float(ranked[place + 1]) if place + 1 < len(ranked) else -torch.inf
+    return max((lowest + below) / 2, lowest - _WIDEST_MARGIN)
 
 
 def _as_high_in_class(scores: Tensor, y: Tensor, margin: float) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 from gbd._native import host
 from gbd._native.patterns import MOST_PATTERN_NODES
 from gbd.data import GraphSet
+from gbd.defenses.audit.graph_edges import distinct
 
 _CATALOGUED_NODES = 5
 _NOMINEES = 3
@@ -15,6 +16,7 @@ _FEWEST_VOTES = 3
 _BENEFIT_OF_DOUBT = 3.0  # added to each edge's log-odds, so that a doubtful placement is still found
 _EXTRA_EDGE_COST = 3.0
 _STEPS_PER_ENTRY = 64
+_LAG = 1.0
 
 
 @cache
@@ -28,8 +30,8 @@ def catalogue() -> tuple[Tensor, ...]:
     entries = graphs.flatten(0, 1).nonzero().T
     pairs = torch.stack([entries[0], entries[0] // k * k + entries[1]])
     names = colours(pairs, torch.ones(len(graphs) * k, dtype=torch.int64), 3).view(-1, k).sum(1)
-    distinct = dict(zip(names.tolist(), graphs, strict=True)).values()
-    parts = [(search_order(graph), graph) for graph in distinct]
+    shapes = dict(zip(names.tolist(), graphs, strict=True)).values()
+    parts = [(search_order(graph), graph) for graph in shapes]
     return tuple(part for part, graph in parts if len(part) > 2 and part.sum() == graph.sum())
 
 
@@ -44,23 +46,22 @@ def nominees(graphs: GraphSet, weights: Tensor) -> list[Tensor]:
     one, other = graphs.edge_index
     sizes = torch.bincount(group)
     inside = graphs.edge_index[
-        :, (group[one] == group[other]) & (one != other) & (sizes[group[one]] > _CATALOGUED_NODES)
+        :, (group[one] == group[other]) & (one != other) & (sizes[group[one]] >= _CATALOGUED_NODES)
     ]
     names = torch.zeros_like(sizes).index_add_(0, group, colours(inside, torch.ones_like(group), 3))
-    large = (sizes > _CATALOGUED_NODES).nonzero().flatten()
-    distinct, votes = names[large].unique(return_counts=True)
+    groups = (sizes >= _CATALOGUED_NODES).nonzero().flatten()
+    first, _, votes = distinct(names[groups])
     found = []
     for place in votes.argsort(descending=True, stable=True)[:_NOMINEES]:
-        if votes[place] >= _FEWEST_VOTES:
-            example = large[names[large] == distinct[place]][0]
-            nodes, local = inside[:, group[inside[0]] == example].unique(return_inverse=True)
-            found.append(
-                search_order(
-                    torch.sparse_coo_tensor(
-                        local, torch.ones_like(local[0]), (len(nodes),) * 2, check_invariants=False
-                    )
-                )
-            )
+        example = groups[first[place]]
+        # What is rarer than a catalogued shape is likely that shape with a native edge.
+        if votes[place] < _FEWEST_VOTES or sizes[example] == _CATALOGUED_NODES:
+            break
+        nodes, local = inside[:, group[inside[0]] == example].unique(return_inverse=True)
+        links = torch.ones_like(local[0])
+        found.append(
+            search_order(torch.sparse_coo_tensor(local, links, (len(nodes),) * 2, check_invariants=False))
+        )
     return found
 
 
@@ -98,6 +99,21 @@ def match(graphs: GraphSet, weights: Tensor, pattern: Tensor, kept: int = 1) -> 
     )
     means = sums / (int(pattern.sum()) // 2) - _BENEFIT_OF_DOUBT
     return means.where(sums > 0, -torch.inf), nodes.view(len(graphs), kept, len(pattern))
+
+
+def planted_edges(graphs: GraphSet, weights: Tensor, pattern: Tensor, placements: Tensor) -> int:
+    """The pattern's edges, but for those to a leaf that look less planted than the rest on `placements`.
+
+    Almost any placement has a native edge to some further node, but seldom one between two of its nodes.
+    """
+    if not len(placements):
+        return 0
+    ends = pattern.triu().nonzero().T
+    one, other = placements[:, ends].unbind(1)
+    entries = graphs.edge_index[0] * graphs.num_nodes + graphs.edge_index[1]
+    usual = weights[torch.searchsorted(entries, one * graphs.num_nodes + other)].median(0).values
+    to_leaf = (pattern.sum(1)[ends] == 1).any(0)
+    return int((~to_leaf | (usual > usual.mean() - _LAG)).sum())
 
 
 def colours(entries: Tensor, start: Tensor, rounds: int) -> Tensor:

@@ -10,21 +10,19 @@ from torch import Generator, Tensor
 
 from gbd.archive import State
 from gbd.data import GraphSet
-from gbd.data.chunks import chunks
-from gbd.data.tensors import gather_ranges
 from gbd.defenses.audit.graph_decoys import plant
 from gbd.defenses.audit.graph_edges import describe
 from gbd.defenses.audit.graph_network import fit_network, log_odds, with_halves
 from gbd.defenses.audit.graph_patterns import match
 from gbd.kernels import prune
 
-CANDIDATES = 6
-_NATIVE_PLACEMENTS = 4096
-_DECOYS = 2048
-_STEPS = 800
-_NATIVE_SHIFT = 2.0
 PLAINLY_PLANTED = 2.5
-_CHUNK_NODES = 1 << 19
+_CANDIDATES = 12
+_NATIVE_PLACEMENTS = 6144
+_DECOYS = 3072
+_STEPS = 600
+# Added to each edge's log-odds, so that placements which the edges alone would dismiss are judged too.
+_NATIVE_SHIFT, _SHIFT = 2.0, 1.0
 
 
 def trigger_entries(graphs: GraphSet, weights: Tensor, nodes: Tensor, pattern: Tensor) -> Tensor:
@@ -40,58 +38,68 @@ def trigger_entries(graphs: GraphSet, weights: Tensor, nodes: Tensor, pattern: T
     return plain | (one >= 0) & (other >= 0) & pattern[one, other]
 
 
-def fit_placement_network(
+def fit_judges(
     graphs: GraphSet, habits: State, weights: Tensor, pattern: Tensor, generator: Generator
 ) -> State:
-    """Decoys of this pattern, against the placements in the data that look most like them."""
+    """Two networks that tell decoys of this pattern from the data's placements that look most like them.
+
+    One reads each pair of a placement's nodes. The other reads a summary of all pairs, and so sees what is
+    true of a placement as a whole, such as that all its nodes had the lowest degrees.
+    """
     decoys, planted = plant(graphs, pattern[None], _DECOYS, generator)
     planted = planted[(planted >= 0).all(1)]
-    means, natives = match(graphs, weights + _NATIVE_SHIFT, pattern, CANDIDATES)
+    means, natives = match(graphs, weights + _NATIVE_SHIFT, pattern, _CANDIDATES)
     natives = natives[means > -torch.inf]
-    natives = natives[torch.randperm(len(natives), generator=generator)[:_NATIVE_PLACEMENTS]]
+    natives = natives[torch.randperm(len(natives), generator=generator)[:_NATIVE_PLACEMENTS].sort().values]
     rows = torch.cat(
         [
-            *_rows(decoys, torch.zeros(decoys.edge_index.shape[1]), planted, pattern, habits),
-            *_rows(graphs, weights, natives, pattern, habits),
+            *_rows(decoys, decoys, planted, pattern, habits),
+            *_rows(graphs, _stripped(graphs, weights), natives, pattern, habits),
         ]
     )
     half = torch.cat(
         [decoys.y[decoys.batch[planted[:, 0]]], with_halves(graphs).y[graphs.batch[natives[:, 0]]]]
     )
     truth = torch.arange(len(half)) < len(planted)
-    pairs = rows.shape[1]
-    return fit_network(
-        rows.flatten(0, 1), half.repeat_interleave(pairs), truth.repeat_interleave(pairs), _STEPS, generator
-    )
+    pair_half, pair_truth = (labels.repeat_interleave(rows.shape[1]) for labels in (half, truth))
+    return {
+        "pairs": fit_network(rows.flatten(0, 1), pair_half, pair_truth, _STEPS, generator),
+        "whole": fit_network(_summary(rows), half, truth, _STEPS, generator),
+    }
 
 
 def best_placements(
-    graphs: GraphSet, habits: State, weights: Tensor, pattern: Tensor, network: State
+    graphs: GraphSet, habits: State, weights: Tensor, pattern: Tensor, judges: State
 ) -> tuple[Tensor, Tensor]:
     """Each graph's score, or -inf, and the nodes [graphs, k] of the placement that has it."""
-    scores, nodes = match(graphs, weights, pattern, CANDIDATES)
+    scores, nodes = match(graphs, weights + _SHIFT, pattern, _CANDIDATES)
     found = scores > -torch.inf
-    if found.any():
-        parts = _rows(graphs, weights, nodes[found], pattern, habits)
-        scores[found] += torch.cat(
-            [log_odds(network, rows.flatten(0, 1)).view(len(rows), -1).mean(1) for rows in parts]
-        )
+    parts = _rows(graphs, _stripped(graphs, weights), nodes[found], pattern, habits)
+    scores[found] += torch.cat([_opinion(judges, rows) for rows in parts]) - _SHIFT
     scores, best = scores.max(1)
     return scores, nodes[torch.arange(len(graphs)), best]
 
 
+def _opinion(judges: State, rows: Tensor) -> Tensor:
+    by_pairs = log_odds(judges["pairs"], rows.flatten(0, 1)).view(rows.shape[:2]).mean(1)
+    return (by_pairs + log_odds(judges["whole"], _summary(rows))) / 2
+
+
+def _summary(rows: Tensor) -> Tensor:
+    return torch.cat([rows.mean(1), rows.amin(1), rows.amax(1)], 1)
+
+
+def _stripped(graphs: GraphSet, weights: Tensor) -> GraphSet:
+    return prune(graphs, edges=weights > PLAINLY_PLANTED)
+
+
 def _rows(
-    graphs: GraphSet, weights: Tensor, placements: Tensor, pattern: Tensor, habits: State
+    graphs: GraphSet, stripped: GraphSet, placements: Tensor, pattern: Tensor, habits: State
 ) -> Iterator[Tensor]:
     """[placements, pairs, columns]: each pair of a placement's nodes, before and after its edges go."""
-    one, other = torch.triu_indices(len(pattern), len(pattern), 1)
-    owners = graphs.batch[placements[:, 0]]
-    for part in chunks(graphs.node_offsets.diff()[owners], _CHUNK_NODES):
-        copies = graphs.select(owners[part])
-        nodes = placements[part] + (copies.node_offsets[:-1] - graphs.node_offsets[owners[part]])[:, None]
-        pairs = torch.stack([nodes[:, one].flatten(), nodes[:, other].flatten()])
-        copied_weights = weights[gather_ranges(graphs.edge_offsets, owners[part])[0]]
-        remains = prune(copies, edges=trigger_entries(copies, copied_weights, nodes, pattern))
-        columns = [torch.cat(list(describe(each, pairs, habits))) for each in (copies, remains)]
-        linked = pattern[one, other].repeat(len(part))[:, None].float()
-        yield torch.cat([*columns, linked], 1).view(len(part), len(one), -1)
+    ends = torch.triu_indices(len(pattern), len(pattern), 1)
+    pairs, linked = placements[:, ends].transpose(0, 1).flatten(1), pattern[ends[0], ends[1]]
+    before = describe(graphs, pairs, habits, torch.zeros_like(linked))
+    for both in zip(before, describe(stripped, pairs, habits, linked), strict=True):
+        marks = linked.float().repeat(len(both[0]) // len(linked))[:, None]
+        yield torch.cat([*both, marks], 1).unflatten(0, (-1, len(linked)))

@@ -9,15 +9,16 @@ from gbd.archive import State
 from gbd.data import GraphSet
 from gbd.defenses.audit.graph_decoys import fit_edge_network, plant, weigh_edges
 from gbd.defenses.audit.graph_edges import distinct, fit_habits, kinds_of
-from gbd.defenses.audit.graph_evidence import scan, stands_apart
-from gbd.defenses.audit.graph_patterns import catalogue, colours, match, nominees
-from gbd.defenses.audit.graph_placements import PLAINLY_PLANTED, best_placements, fit_placement_network
+from gbd.defenses.audit.graph_evidence import flagging_cutoff, scan, stands_apart
+from gbd.defenses.audit.graph_patterns import catalogue, colours, match, nominees, planted_edges
+from gbd.defenses.audit.graph_placements import PLAINLY_PLANTED, best_placements, fit_judges
 
 STRONG_EVIDENCE = 20.0
 """A log-likelihood ratio. By chance, one comparison in some billions reaches it."""
 _MOST_TRIGGERS = 4
 _WORTH_A_SECOND_LOOK = 8.0
-_AS_GOOD = 0.8
+_AS_GOOD = 0.75
+_UNEXPLAINED = 0.6
 _BLATANT_EDGES = 20
 _CHECK_DECOYS = 256
 _WEAKEST_DECOYS = 0.05
@@ -27,8 +28,9 @@ class Trial(NamedTuple):
     strength: float
     target: int
     pattern: Tensor
-    network: State
+    judges: State
     scores: Tensor
+    planted_edges: int
 
 
 class Search:
@@ -45,53 +47,71 @@ class Search:
         self.strongest = 0.0
         self.scores = torch.full((len(graphs),), -torch.inf)
         self.found_by = torch.full((len(graphs),), -1)
-        while len(self.triggers) < _MOST_TRIGGERS and (trials := [*map(self._try, self._finalists())]):
+        while len(self.triggers) < _MOST_TRIGGERS and (trials := self._trials()):
             top = max(trial.strength for trial in trials)
-            best = next(trial for trial in trials if trial.strength >= _AS_GOOD * top)
+            # A part of the trigger is as telling as the whole, and so is the whole with a native edge.
+            best = max(
+                (
+                    trial
+                    for trial in trials
+                    if trial.strength >= max(_AS_GOOD * top, min(top, STRONG_EVIDENCE))
+                ),
+                key=lambda trial: (trial.planted_edges, -int(trial.pattern.sum()), trial.strength),
+            )
             if not self.triggers:
                 self.strongest, self.scores = best.strength, best.scores
             if best.strength < STRONG_EVIDENCE:
                 break
             self._accept(best)
 
-    def _finalists(self) -> list[Tensor]:
-        """By edges alone: the pattern that explains the most of the suspects, then the most telling one."""
+    def _trials(self) -> list[Trial]:
+        """Judge the patterns that lead by their edges alone, and more of them where the lead is unclear."""
         means, y = self._means.where(self.found_by < 0, -torch.inf), self._graphs.y
         screened = [scan(each, y, most_elsewhere=0.05, least_contrast=4) for each in means]
-        matched = means.isfinite().any(1).nonzero().flatten().tolist()
-        if not matched:
-            return []
-        telling = max(matched, key=lambda at: screened[at].strength)
-        strength, target, cutoff = screened[telling]
-        if self.triggers and strength < STRONG_EVIDENCE:
+        strengths = torch.tensor([each.strength for each in screened]).where(means.isfinite().any(1), -1)
+        telling = strengths.argsort(descending=True, stable=True).tolist()
+        strength, target, cutoff = screened[telling[0]]
+        if strengths.max() < 0 or (self.triggers and strength < STRONG_EVIDENCE):
             return []
         if strength < _WORTH_A_SECOND_LOOK:
-            return [self._patterns[telling]]
-        # A part of the trigger is as telling as the whole, but the whole has more planted edges.
+            return [self._try(self._patterns[telling[0]])]
+
+        means = means[:, (means[telling[0]] > cutoff) & (y == target)]
         edges = torch.stack([pattern.sum() for pattern in self._patterns])
-        suspects = (means[telling] > cutoff) & (y == target)
-        borderline = (
-            means[telling, suspects].mean() / 2 - 1.5
-        )  # between a trigger's edges and those beside it
-        fullest = int(((means[:, suspects] - borderline).clamp(min=0).sum(1) * edges).argmax())
-        return [self._patterns[at] for at in dict.fromkeys([fullest, telling])]
+
+        def fullest(margin: float) -> list[int]:
+            """By how far their edges are, in sum, above a borderline between planted and native ones."""
+            excess = (means - means[telling[0]].mean() / 2 + margin).clamp(min=0).sum(1) * edges
+            return excess.argsort(descending=True, stable=True).tolist()
+
+        full = fullest(1.5)
+        chosen = full[:1] if full[0] == telling[0] else full[:2] + telling[:2]
+        trials = {at: self._try(self._patterns[at]) for at in dict.fromkeys(chosen)}
+        if 0 < max(trial.strength for trial in trials.values()) < _UNEXPLAINED * strength:
+            trials |= {at: self._try(self._patterns[at]) for at in fullest(0)[:2] if at not in trials}
+        return list(trials.values())
 
     def _try(self, pattern: Tensor) -> Trial:
         graphs = self._graphs
-        network = fit_placement_network(graphs, self.habits, self._weights, pattern, self._generator)
-        scores, nodes = best_placements(graphs, self.habits, self._weights, pattern, network)
+        judges = fit_judges(graphs, self.habits, self._weights, pattern, self._generator)
+        scores, nodes = best_placements(graphs, self.habits, self._weights, pattern, judges)
         # A trigger far larger than the pattern resembles none of its decoys.
         plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
         blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
         witnesses = scores.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
-        planted_looking = blatant | (scores >= self._weakest_decoy(pattern, network))
-        strength, target, _ = scan(witnesses, graphs.y, planted_looking & stands_apart(witnesses, graphs.y))
-        return Trial(strength, target, pattern, network, scores)
+        planted_looking = blatant | (scores >= self._weakest_decoy(pattern, judges))
+        strength, target, cutoff = scan(
+            witnesses, graphs.y, planted_looking & stands_apart(witnesses, graphs.y)
+        )
+        suspects = nodes[(scores > cutoff) & (graphs.y == target)]
+        return Trial(
+            strength, target, pattern, judges, scores, planted_edges(graphs, self._weights, pattern, suspects)
+        )
 
     def _accept(self, trial: Trial) -> None:
-        trigger, y = trial._asdict(), self._graphs.y
-        scores = trigger.pop("scores").where(self.found_by < 0, -torch.inf)
-        trigger["cutoff"] = scan(scores, y, y == trial.target).cutoff
+        trigger: State = {name: getattr(trial, name) for name in ("strength", "target", "pattern", "judges")}
+        scores, y = trial.scores.where(self.found_by < 0, -torch.inf), self._graphs.y
+        trigger["cutoff"] = flagging_cutoff(scores, y == trial.target)
         above, in_target = scores > trigger["cutoff"], y == trial.target
         counts = {"inside": above & in_target, "outside": above & ~in_target, "size": in_target}
         self.found_by[above & in_target] = len(self.triggers)
@@ -106,11 +126,11 @@ class Search:
             0, order[distinct(surroundings[order])[0]], True
         )
 
-    def _weakest_decoy(self, pattern: Tensor, network: State) -> float:
+    def _weakest_decoy(self, pattern: Tensor, judges: State) -> float:
         """A score that nearly all fresh decoys reach, and at least even odds. Native motifs stay below it."""
         decoys, _ = plant(self._graphs, pattern[None], _CHECK_DECOYS, self._generator)
         weights = weigh_edges(decoys, self.habits, self.edge_network)
-        scores, _ = best_placements(decoys, self.habits, weights, pattern, network)
+        scores, _ = best_placements(decoys, self.habits, weights, pattern, judges)
         scores = scores[scores > -torch.inf]
         if not len(scores):
             return torch.inf
