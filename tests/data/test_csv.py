@@ -230,6 +230,8 @@ def test_a_row_may_be_longer_than_a_block_of_the_parser(load):
         (with_scores("5%", "6%", "7%", "8%"), r"line 2: column 'score' has '5%'"),
         (with_scores("1", "", "NA", "n/a"), r"line 3: column 'score' is empty"),
         (with_labels("ok", "ok", "OK", "ok", "bad"), r"line 4: the labels 'OK' and 'ok' are ambiguous"),
+        (with_labels("fraud", "FRAUD", "ok"), r"line 2: the labels 'fraud' and 'FRAUD' are ambiguous"),
+        (with_labels("fraud", "fraud.", "ok"), r"line 3: the labels 'fraud.' and 'fraud' are ambiguous"),
         (with_labels("1", "1", "0", "1.0", "1"), r"line 5: the labels '1.0' and '1' are ambiguous"),
         (with_labels("0.31", "2.7", "1.9", "0.4"), r"regression data is not supported"),
     ],

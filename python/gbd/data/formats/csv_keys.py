@@ -22,8 +22,7 @@ from gbd.errors import DataError
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "": 3}
 _LIKE_MISSING = ("-1", "na", "n/a", "nan", "null", "none", "?", "-")
 _LIKE_LABEL = re.compile(r"label|^(y|class|target|category)$", re.IGNORECASE)
-# A spelling this many times rarer than its twin is a slip, not a class.
-_SLIP_RATIO = 3
+_MAX_ID_BYTES = 2**31 - 1  # of one Arrow string array
 _SCOPE_END = "\x1f"
 
 
@@ -80,6 +79,8 @@ def check_ids(sheet: Sheet, ids: Any, keys: Any = None, advice: str = "") -> Non
     if (empty := cells.is_empty(ids)).any():
         raise sheet.table.error(int(empty.argmax()), "the id is empty")
     keys = ids if keys is None else keys
+    if keys.nbytes > _MAX_ID_BYTES:
+        raise DataError(f"{sheet.table.path}: its ids take more than the limit of {_MAX_ID_BYTES:,} bytes")
     (earliest,) = find(keys, keys)
     if (repeated := earliest != torch.arange(len(ids), dtype=torch.int32)).any():
         row = first(repeated)
@@ -106,12 +107,13 @@ def read_labels(sheet: Sheet) -> Labels:
     commonest: dict[object, int] = {}
     for code in sorted(range(len(names)), key=lambda code: -counts[code]):
         twin = commonest.setdefault(_gist(names[code]), code)
-        pair = f"{shown(names[code])} and {shown(names[twin])}"
-        if twin != code and _SLIP_RATIO * counts[code] <= counts[twin]:
+        letters = (names[code] + names[twin]).isalpha() and len(names[code]) == 1  # as in handwriting
+        if twin != code and not letters:
+            pair = f"{shown(names[code])} and {shown(names[twin])}"
             cause = f"the labels {pair} are ambiguous: spell them alike, or make them clearly differ"
             raise sheet.table.error(first(y == code), cause)
         if twin != code:
-            sheet.notes.append(f"the labels {pair} are two classes")
+            sheet.notes.append(f"the labels {names[code]!r} and {names[twin]!r} are two classes")
         if names[code].lower() in _LIKE_MISSING and (names[code] != "-1" or "0" in names):
             sheet.notes.append(
                 f"the label {shown(names[code])} is a class: only an empty label means unlabelled"
