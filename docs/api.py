@@ -57,7 +57,7 @@ def definition(value: Any) -> Any:
 
 
 def signature(node: ast.FunctionDef, name: str) -> str:
-    arguments = re.sub(r"^(self|cls)\b(, )?", "", ast.unparse(node.args))
+    arguments = re.sub(r"^(self|cls)\b(, )?", "", ast.unparse(node.args)).replace("=", " = ")
     returns = "" if node.returns is None or node.name == "__init__" else f" -> {ast.unparse(node.returns)}"
     return f"{name}({arguments}){returns}"
 

@@ -1,7 +1,7 @@
 """Imports each module of gbd in a fresh process, and prints what that changed."""
 
-# ruff: noqa: E401, E402, F401, I001
-import contextlib, importlib, json, locale, logging, multiprocessing
+# ruff: noqa: E401, E402, F401, I001, SIM117
+import contextlib, importlib, io, json, locale, logging, multiprocessing
 import os, pkgutil, random, signal, sys, threading, warnings
 
 
@@ -58,14 +58,19 @@ check("gbd.cli", python_state)
 before = python_state()
 import matplotlib.figure, networkx, numpy, pandas, pyarrow.compute, pyarrow.csv
 import threadpoolctl, torch, torch_geometric
-import scipy.stats, sklearn.cluster, sklearn.mixture, jinja2, pooch, requests
+import scipy.stats, jinja2, pooch, requests
 
-with contextlib.suppress(ImportError):
-    import distributed
 after = python_state()
 changed += [
     f"libraries: {key}" for key in ("random", "logging", "floating point") if after[key] != before[key]
 ]
+
+with contextlib.redirect_stderr(type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()):
+    with importlib.import_module("gbd.progress").working("which imports rich"):
+        pass
+changed += ["progress: random"] * (random.getstate() != after["random"])
+with contextlib.suppress(ImportError):
+    import distributed
 
 import gbd
 

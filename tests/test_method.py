@@ -168,6 +168,13 @@ def test_all_files_of_an_installed_plug_in_count(tmp_path, monkeypatch):
     assert fingerprint_now(mine) != before
 
 
+def test_using_a_method_does_not_change_its_fingerprint():
+    fresh = type("Fresh", (Defense,), {"__module__": __name__, "__annotations__": {"limit": int}, "limit": 1})
+    before = fingerprint_now(fresh)
+    hash(fresh(limit=2)), fresh().settings()
+    assert fingerprint_now(fresh) == before
+
+
 def test_a_method_that_is_added_to_gbds_folder_is_keyed_by_its_code():
     added = type("Added", (Defense,), {"__module__": "gbd.defenses.added"})
     assert "code" in added().key()

@@ -1,5 +1,6 @@
 """Show that long work goes on: one line on standard error if that is a terminal, and nothing otherwise."""
 
+import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -50,9 +51,11 @@ def working(text: str, total: int | None = None, done: int = 0, wanted: bool = T
 
 
 def _display() -> "Progress":
+    state = random.getstate()
     from rich import progress
     from rich.console import Console
 
+    random.setstate(state)  # importing rich draws a number
     return progress.Progress(
         progress.SpinnerColumn(),
         progress.TextColumn("{task.description}", markup=False),

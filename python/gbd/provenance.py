@@ -86,7 +86,8 @@ def _parts(value: Any, names: tuple[str, ...], is_root: bool) -> tuple[Any, ...]
         case partial():
             return value.func, value.args, value.keywords
         case type() if is_root or _is_users(value.__module__):
-            own = (item for item in vars(value).items() if item[0][0] != "_" or inspect.isroutine(item[1]))
+            # Python and pydantic fill in special attributes lazily, so of those only functions count.
+            own = (item for item in vars(value).items() if item[0][:2] != "__" or inspect.isfunction(item[1]))
             return *value.__bases__, *own
         case type():
             return ()

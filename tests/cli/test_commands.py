@@ -60,6 +60,9 @@ def test_help_and_slips_are_answered_without_torch(line, status, expected):
         (f"{RUN} --out tiny.npz", "out must be a folder"),
         (f"{RUN} --k 3 5", "a list takes commas"),
         (f"{RUN} --defense Mine", "module:Class"),
+        (f"{RUN} --defense lab/mine:Mine", "there is no file"),
+        (f"{RUN} -k 3", "options start with --"),
+        ("export . out", "is a folder"),
         ("audit my data", "quote a path"),
         ("audit tiny.npz --out tiny.npz", "must be a folder"),
         ("audit tiny.npz --seed x", "--seed"),
@@ -76,6 +79,13 @@ def test_an_error_is_one_line_and_status_2(study, gbd_says, line, expected):
     assert (out, err.count("\n")) == ("", 1)
     assert err.startswith("gbd: error: ")
     assert expected in err
+
+
+def test_options_may_be_spelt_as_in_python(gbd_says):
+    line = "run --dataset synthetic-citations --attack ugba --dry-run --json --degree_weight -1,0"
+    work = json.loads(gbd_says(f"{line} --patience None --all-at-once True").out)
+    keys = ("attack.degree_weight", "train.patience", "all_at_once")
+    assert [[run[key] for key in keys] for run in work] == [[-1, None, True], [0, None, True]]
 
 
 def test_info(study, gbd_says):
@@ -146,10 +156,10 @@ def test_a_users_class_takes_its_own_options_and_its_failure_sets_the_status(stu
 
 def test_a_dry_run_then_a_sweep_then_its_report(study, gbd_says):
     file = write_study(study | {"attack": ["random", "ld"], "workers": 1})
-    assert "4 runs, of which 4 are left" in gbd_says(f"sweep {file} --dry-run").out
+    assert "left to do: 4 of 4" in gbd_says(f"sweep {file} --dry-run").out
     assert not Path("results").exists()
     gbd_says(f"sweep {file} --seeds 0")
-    assert "4 runs, of which 2 are left" in gbd_says(f"sweep {file} --dry-run").out
+    assert "left to do: 2 of 4" in gbd_says(f"sweep {file} --dry-run").out
     records = json.loads(gbd_says(f"sweep {file} --json").out)
     assert json.loads(gbd_says("report results/study --json").out) == records
     table = gbd_says("report results/study").out

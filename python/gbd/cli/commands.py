@@ -24,6 +24,7 @@ def demo(arguments: Namespace) -> Answer:
 
 
 def audit(arguments: Namespace) -> Answer:
+    from gbd.data.saving import check_target
     from gbd.report.audit import as_text, write_files, write_suspects
 
     if arguments.format and not arguments.clean:
@@ -35,6 +36,8 @@ def audit(arguments: Namespace) -> Answer:
     for name, folder in (("the data", data.origin), ("the cleaned copy", clean)):
         if out and folder and out.is_relative_to(Path(folder).resolve()):
             raise SettingError(f"--out must be outside {name}, which is {folder}")
+    if clean:
+        check_target(data, clean, arguments.format)
     with working("Auditing"):
         findings = gbd.audit(data, seed=arguments.seed)
     notes = list(data.notes)
@@ -95,6 +98,8 @@ def report(arguments: Namespace) -> Answer:
 def export(arguments: Namespace) -> Answer:
     from gbd.experiments.plugins import import_class
 
+    if os.path.isdir(arguments.file):
+        raise SettingError(f"{arguments.file} is a folder; give one of the saved attacks in it")
     if arguments.attack and ":" in arguments.attack:
         import_class(arguments.attack, Path.cwd())
     with working("Exporting"):

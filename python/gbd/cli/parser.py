@@ -51,8 +51,9 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, words: list[str]) -> argparse.Namespace:
         """The arguments, with the keys of a study in `.config`."""
+        words = _respelt(words)
         arguments, rest = self.parse_known_args(words)
-        unknown = [word.partition("=")[0] for word in rest if re.match("--?[a-zA-Z]", word)]
+        unknown = [word.partition("=")[0] for word in rest if re.match("--[a-zA-Z]", word)]
         if unknown and any(":" in name for _, name in _methods(_config(arguments))):
             # The settings of a user's class are known only once it is imported.
             self.study_keys(dict.fromkeys(flag.lstrip("-") for flag in unknown))
@@ -64,11 +65,23 @@ class Parser(argparse.ArgumentParser):
         arguments.config = _config(arguments)
         if rest:
             advice = "a list takes commas and no spaces" if arguments.config else "quote a path with spaces"
+            advice = "options start with --" if rest[0].startswith("-") else advice
             self.error(f"unexpected argument {rest[0]!r} ({advice})")
         for role, name in _methods(arguments.config):  # refused now, without the wait for torch
             if ":" not in name and (role, name.lower()) != ("defense", "none"):
                 registry.entry(role, name)
         return arguments
+
+
+def _respelt(words: list[str]) -> list[str]:
+    """Takes --batch_size as a study file spells it, and the -1,0 that argparse would take for an option."""
+    spelt: list[str] = []
+    for word in words:
+        if re.match(r"-\.?\d", word) and spelt and re.fullmatch(r"--[\w-]+", spelt[-1]):
+            spelt[-1] += f"={word}"
+        else:
+            spelt.append(re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word))
+    return spelt
 
 
 def _config(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -96,6 +109,8 @@ def _values(key: str, text: str) -> list[Any]:
 
 
 def _number_or_text(text: str) -> Any:
+    if text.lower() in ("true", "false", "none"):
+        text = text.lower()
     try:
         value = json.loads(text)
     except ValueError:

@@ -111,6 +111,6 @@ def _explain_unknown(key: str, fields: Mapping[str, Iterable[str]]) -> str:
     for role in options.ROLES:
         field = key.removeprefix(f"{role}_")
         if owners := [name for name, entry in registry.entries(role).items() if field in entry.settings]:
-            return f"{key} is a setting of the {role} {' and '.join(owners)}, which this study does not run"
+            return f"{key} is a setting of the {role} {', '.join(owners)}, which this study does not run"
     known = [*options.GENERAL, *options.RUNNER, *(name for names in fields.values() for name in names)]
     return f"unknown key {key!r}{registry.suggestion(key, known)}"

@@ -8,22 +8,26 @@ from typing import Any
 from gbd.errors import SettingError
 from gbd.experiments.cause import one_line
 from gbd.registry import suggestion
-from gbd.user_files import source_digest, user_modules
+from gbd.user_files import user_modules
 
-_imported: dict[str, tuple[Any, str]] = {}
-"""What each name gave last, with the hash of its files then."""
+_imported: dict[str, dict[str, tuple[Path, bytes]]] = {}
+"""For each name, the user's modules behind it, with their files as they were."""
 
 
 def import_class(name: str, folder: Path) -> Any:
     """Look for the module in `folder` and the current folder too. `path/to/file.py:Class` also works."""
     module_name, _, attribute = name.rpartition(":")
-    if module_name.endswith(".py"):
-        folder, module_name = (folder / module_name).parent, Path(module_name).stem
+    if module_name.endswith(".py") or "/" in module_name:
+        given = Path(f"{module_name.removesuffix('.py')}.py").expanduser()
+        file = folder / given if (folder / given).is_file() else given
+        if not file.is_file():
+            raise SettingError(f"cannot import {name}: there is no file {given}")
+        folder, module_name = file.parent, file.stem
     # The folders stay on the path: the module may import its neighbours later, and so must workers.
     sys.path.extend(place for place in (str(folder.resolve()), str(Path.cwd())) if place not in sys.path)
     invalidate_caches()
+    _forget_edited_modules()
     try:
-        _forget_if_edited(name)
         module = import_module(module_name)
     except (Exception, SystemExit) as error:
         raise SettingError(f"cannot import {name}: {one_line(error)}") from error
@@ -34,13 +38,14 @@ def import_class(name: str, folder: Path) -> Any:
         own = [key for key, value in vars(module).items() if getattr(value, "__module__", "") == module_name]
         raise SettingError(f"{module_name} has no class {attribute!r}{suggestion(attribute, own)}")
     code = getattr(module, attribute)
-    if hasattr(code, "__qualname__"):
-        _imported[name] = code, source_digest(code)
+    files = user_modules(code).items()
+    _imported[name] = {each: (file, file.read_bytes()) for each, file in files if each != "__main__"}
     return code
 
 
-def _forget_if_edited(name: str) -> None:
+def _forget_edited_modules() -> None:
     """Python would go on giving the old class to a notebook that names an edited file again."""
-    if name in _imported and source_digest(code := _imported[name][0]) != _imported[name][1]:
-        for module in user_modules(code).keys() - {"__main__"}:
-            sys.modules.pop(module, None)
+    for name, modules in list(_imported.items()):
+        if any(file.exists() and file.read_bytes() != content for file, content in modules.values()):
+            for module in _imported.pop(name):
+                sys.modules.pop(module, None)

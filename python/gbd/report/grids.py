@@ -104,9 +104,7 @@ def work_grid(work: Sequence[Record]) -> Grid:
         )
     left = sum(not run["finished"] for run in work)
     header = [*map(table.heading, table.columns), "seeds", "to run"]
-    return Grid(
-        caption(table), header, lines, len(header) - 1, [f"{len(work)} runs, of which {left} are left."]
-    )
+    return Grid(caption(table), header, lines, len(header) - 1, [f"Runs left to do: {left} of {len(work)}."])
 
 
 def caption(table: Table) -> str:
