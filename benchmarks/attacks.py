@@ -10,7 +10,7 @@ import torch
 import gbd
 from benchmarks import graph_baselines, node_baselines
 from benchmarks.harness import Comparison, Contenders, Epochs, repeated
-from benchmarks.inputs import graphs_named, numbers_in, poisoned
+from benchmarks.inputs import graphs_named, poisoned
 from benchmarks.node_audit import spear
 from benchmarks.pyg_baselines import graph_training
 from gbd import registry
@@ -37,9 +37,9 @@ def cases(kind: registry.Kind) -> tuple[str, ...]:
 
 
 def method_of(kind: registry.Kind, case: str) -> tuple[Any, str]:
-    """'ugba, Cora' has the method's defaults. 'ugba, Cora, 50 epochs' changes one."""
-    name, data, *epochs = case.split(", ")
-    settings = {"epochs": numbers_in(*epochs)[0]} if epochs else {}
+    """'ugba, Cora' has the method's defaults. 'ugba, Cora, epochs=30' changes one."""
+    name, data, *changes = case.split(", ")
+    settings = {key: int(value) for key, value in (change.split("=") for change in changes)}
     return registry.find(kind, name)(**settings), data
 
 
@@ -87,7 +87,11 @@ def _node_peer(attack: Any, data: gbd.NodeGraph, split: gbd.Split) -> Contenders
 
 class Attacks(Comparison):
     operation = "Attack.fit"
-    inputs = (*cases("attack"), *(f"{name}, Cora, 30 epochs" for name in ("gta", "ugba", "spear")))
+    inputs = (
+        *cases("attack"),
+        *(f"{name}, Cora, epochs=30" for name in ("gta", "ugba")),
+        "dpgba, Cora, autoencoder_epochs=1",
+    )
     contenders = ("gbd", "PyG", "networkx")
     threads = 1
 

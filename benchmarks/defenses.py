@@ -54,7 +54,7 @@ class Defenses(Comparison):
     """From the poisoned data to the cleaned."""
 
     operation = "Defense.fit"
-    inputs = (*cases("defense"), "od, Cora, 10 epochs")
+    inputs = (*cases("defense"), "od, Cora, epochs=10")
     contenders = ("gbd", "PyG")
     threads = 1
 

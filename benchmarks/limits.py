@@ -29,11 +29,16 @@ def tensors_in(value: Any) -> Iterator[Tensor]:
             yield from tensors_in(part)
 
 
+def live_columns(h: Tensor, rows: Tensor | None) -> int:
+    """The dense products skip a column of zeros."""
+    return int((h if rows is None else h[rows]).any(0).sum())
+
+
 def multiply_adds(kernel: str, arguments: tuple[Any, ...], result: Any) -> int:
     if kernel == "dense_product":
-        return result.numel() * arguments[0].shape[1]
+        return result.numel() * live_columns(arguments[0], arguments[1])
     if kernel == "weight_gradient":
-        return arguments[2].numel() * arguments[0].shape[1]
+        return arguments[2].numel() * live_columns(arguments[0], arguments[1])
     passes = {"sparse_product": 1, "attend": 1, "attend_backward": 2}.get(kernel)
     return passes * len(arguments[0][1]) * arguments[1].shape[1] if passes else 0
 

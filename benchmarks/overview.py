@@ -14,7 +14,7 @@ _BUDGET_SECONDS = 0.15
 _HEADER = ("operation", "interface", "input", "gbd", "peak MB", "fastest peer", "ratio")
 
 ROWS: dict[type[Comparison], tuple[str, ...]] = {
-    training.Training: ("MUTAG gcn 32", "PubMed gcn"),
+    training.Training: training.OTHER_CASES,
     training.Prediction: ("NCI1 gcn", "PubMed gcn"),
     evaluation.Evaluation: ("NCI1", "Cora"),
     attacks.Attacks: (
@@ -22,15 +22,15 @@ ROWS: dict[type[Comparison], tuple[str, ...]] = {
         "ld, NCI1",
         "lia, NCI1",
         "sba, PubMed",
-        "gta, Cora, 30 epochs",
-        "ugba, Cora, 30 epochs",
+        "gta, Cora, epochs=30",
+        "ugba, Cora, epochs=30",
     ),
     attacks.Triggering: ("NCI1",),
     defenses.Defenses: (
         "mad, Cora",
         "mad, PubMed",
         "prune, PubMed",
-        "od, Cora, 10 epochs",
+        "od, Cora, epochs=10",
         "rigbd, Cora",
         "xgbd, MUTAG",
     ),

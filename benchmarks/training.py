@@ -22,6 +22,7 @@ GRAPH_CASES = tuple(
     for model in ("gcn", "gin")
 )
 NODE_CASES = tuple(f"{name} {model}" for name in NODE_GRAPHS for model in ("gcn", "sage", "gat"))
+OTHER_CASES = ("MUTAG gcn 32", "NCI109 gin 32", "synthetic-citations gcn")
 
 
 @lru_cache(1)
@@ -54,7 +55,7 @@ def beside_pyg(case: str) -> Contenders:
 
 class Training(Comparison):
     operation = "train"
-    inputs = ("MUTAG gcn 32", *GRAPH_CASES, *NODE_CASES)
+    inputs = (*OTHER_CASES, *GRAPH_CASES, *NODE_CASES)
     contenders = ("gbd", *STYLES)
     threads = 1
     prepare = staticmethod(beside_pyg)
