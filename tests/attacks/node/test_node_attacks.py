@@ -147,3 +147,9 @@ def test_unsuitable_settings_are_named():
         attack("gta").fit(molecules(20), Split.random(20))
     with pytest.raises(SettingError, match="training node of the target class"):
         attack("dpgba").fit(data, Split(split.train[data.y[split.train] != TARGET]))
+
+
+def test_triggers_stay_small_on_long_rows_of_flags():
+    data, split = gbd.evaluation.prepare(citations(300, 200, 3, density=0.4).replace(name="shop"))
+    made = gbd.attacks.UGBA(budget=6, epochs=30, extra_hosts=32).fit(data, split)
+    assert made.data.x.abs().max() < 20

@@ -19,7 +19,7 @@ from gbd.data import NodeGraph, Split
 from gbd.errors import SettingError
 from gbd.models.rectified import FeatureRows
 from gbd.training import Adam
-from gbd.tuning import TUNED, Amount, Count
+from gbd.tuning import TUNED, Amount, Count, benchmark
 
 
 @dataclass
@@ -74,9 +74,11 @@ class LearnedAttack(NodeAttack):
         """What the generator lowers."""
 
     def draft(self, weights: Weights, hosts: Any) -> Draft:
+        """The generator's triggers for these rows of features."""
         return Draft(weights, hosts, self.size, bounded=False)
 
     def links(self, hosts: int, device: torch.device) -> Tensor:
+        """bool [hosts, size]: the trigger nodes that are joined to the host."""
         return first_node_links(hosts, self.size, device)
 
     def triggers(self, learned: State, features: Tensor) -> Triggers:
@@ -95,6 +97,8 @@ class LearnedAttack(NodeAttack):
         optimiser = Adam(weights.values(), self.lr, WEIGHT_DECAY)
         surrogate = Surrogate(graph, features, self.hidden, self.lr, seed)
         loss_of = self.loss(graph, split, seed, generator)
+        shrink = _input_scale(graph, split)
+        inputs = features if shrink == 1 else FeatureRows(graph.x * shrink)
 
         def staged(nodes: Tensor) -> Stage:
             return Stage(surrogate, graph, split, self.target, nodes, self.links(len(nodes), graph.device))
@@ -108,7 +112,7 @@ class LearnedAttack(NodeAttack):
         for epoch in range(self.epochs):
             if self.extra_hosts and (epoch == 0 or self.extra_hosts < len(pool)):
                 stage = staged(torch.cat([hosts, sample(pool, self.extra_hosts, generator)]))
-            draft = self.draft(weights, features[stage.hosts])
+            draft = self.draft(weights, inputs[stage.hosts])
             with torch.no_grad():
                 rows, edges = draft.rows(slice(len(hosts))), draft.edges[: len(hosts)].detach()
             if not self.steps_together:
@@ -127,4 +131,10 @@ class LearnedAttack(NodeAttack):
                 for name, part in weights.items():
                     kept[name].copy_(part.detach())
             optimiser.step()
-        return {"hosts": hosts, "weights": kept}
+        return {"hosts": hosts, "weights": {**kept, "hidden": kept["hidden"] * shrink}}
+
+
+def _input_scale(graph: NodeGraph, split: Split) -> float:
+    """The published rates suit rows that sum to one. Longer ones blow triggers up, and ruin the victim."""
+    length = float(graph.x.index_select(0, split.train).abs().sum()) / len(split.train)
+    return 1.0 if benchmark(graph.name) or length < 2 else 1 / length
