@@ -10,7 +10,8 @@ from scipy.stats import mannwhitneyu, rankdata
 import gbd
 from gbd import NodeGraph, Split
 from gbd.data.synthetic import citations
-from gbd.defenses.audit.node_scene import Scene, contradiction
+from gbd.defenses.audit.node_evidence import contradiction
+from gbd.defenses.audit.node_scene import Scene
 from gbd.kernels import attach_triggers
 from tests.strategies import node_graphs
 
@@ -61,7 +62,17 @@ def named(found, role):
     return sorted(suspect.index for suspect in found.suspects if suspect.role == role)
 
 
+def with_stars(data, count=20):
+    """Some nodes of one class keep no edge but those to four leaves of their class."""
+    centres, leaves = (data.y == TARGET).nonzero().flatten()[: 5 * count].tensor_split([count])
+    edges = data.edge_index[:, ~torch.isin(data.edge_index, torch.cat([centres, leaves])).any(0)]
+    return NodeGraph.from_edges(
+        torch.cat([edges, torch.stack([centres.repeat(4), leaves])], 1), x=data.x, y=data.y
+    )
+
+
 VARIANTS = {
+    "one class has stars": lambda: with_stars(clean()),
     "words": lambda: clean(),
     "normalised": lambda: clean().replace(x=clean().x / clean().x.sum(1, keepdim=True).clamp(min=1)),
     "embeddings": lambda: clean(1.0),
@@ -121,6 +132,36 @@ def test_foreign_trigger_nodes_are_found_without_a_wrong_label():
 def test_odd_rows_that_favour_no_class_are_no_backdoor():
     hosts = torch.arange(30)
     assert gbd.audit(attached(clean(), hosts, noise(hosts))).verdict == "no_evidence"
+
+
+def test_hosts_may_be_neighbours():
+    data, hosts = poisoned("large")
+    edges = torch.cat([data.edge_index, hosts.view(2, -1)], dim=1)
+    assert named(gbd.audit(NodeGraph.from_edges(edges, x=data.x, y=data.y)), "host") == hosts.tolist()
+
+
+def test_leaves_of_random_words_are_found_by_their_rarity():
+    """They have the length and the values of real rows, and resemble neither each other nor a class."""
+    generator, data = torch.Generator().manual_seed(0), clean(0.12)
+    data = data.replace(
+        x=data.x * (torch.rand(COUNT, WIDTH, generator=generator) < 20 / (1 + torch.arange(WIDTH)))
+    )
+
+    def with_leaves(hosts):
+        rows = data.x[torch.randint(COUNT, (len(hosts), 3), generator=generator)]
+        rows = rows.gather(2, torch.rand(rows.shape, generator=generator).argsort())
+        links = torch.ones(len(hosts), 3, dtype=torch.bool)
+        return attach_triggers(data, hosts, rows, links.new_zeros(len(hosts), 3, 3), links)
+
+    assert gbd.audit(data).verdict == "no_evidence"
+    hosts = hosts_in(data)
+    found = gbd.audit((laden := with_leaves(hosts)).replace(y=laden.y.index_fill(0, hosts, TARGET)))
+    assert (found.target, "few other nodes have" in found.summary) == (TARGET, True)
+    assert len(set(named(found, "host")) ^ set(hosts.tolist())) <= 2
+
+    filtered = found.guard.filter(with_leaves(torch.arange(900, 1000)))
+    assert (filtered.adjacency.degree[COUNT:] == 0).float().mean() > 0.85
+    assert found.guard.filter(data).num_edges > 0.97 * data.num_edges
 
 
 def test_one_trigger_node_for_all_hosts():

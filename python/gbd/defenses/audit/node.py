@@ -15,13 +15,12 @@ from gbd.defenses.audit.findings import Sketch, Suspect, id_of
 from gbd.defenses.audit.node_case import build_case
 from gbd.defenses.audit.node_filter import RowFilter
 from gbd.defenses.audit.node_rows import sparse_rows
-from gbd.defenses.audit.node_scene import Scene
+from gbd.defenses.audit.node_scene import Scene, degrees
+from gbd.defenses.audit.node_sketch import attached_to, sketch_of
 from gbd.defenses.audit.node_words import reasons, summary
 from gbd.defenses.guard import Guard
 from gbd.defenses.signal import Signal, pruned
 from gbd.defenses.view import Data, View
-
-_DRAWN, _MOST_NAMED = 8, 32
 
 
 class NodeAudit(TaskAudit):
@@ -54,7 +53,7 @@ class NodeAudit(TaskAudit):
         return signals
 
     def inspect(self, state: State, data: NodeGraph) -> list[Signal]:
-        verdicts = RowFilter.from_state(state["filter"]).judge(sparse_rows(data.x))
+        verdicts = RowFilter.from_state(state["filter"]).judge(sparse_rows(data.x), degrees(data))
         scores, cut, mended, blanked = (torch.from_numpy(each).to(data.device) for each in verdicts)
         some, whole = (_usual_values(state, data, everywhere) for everywhere in (False, True))
         return [
@@ -86,28 +85,11 @@ class NodeAudit(TaskAudit):
         ]
 
     def sketch(self, guard: Guard) -> Sketch | None:
-        data, attached = guard.data, _triggers_by_host(guard)
+        attached = _triggers_by_host(guard)
         if not attached:
             return None
         host = max(attached, key=lambda node: (guard.signals[0].scores[node], -node))
-        trigger = attached[host][:_DRAWN]
-        others = [node for node in _neighbours(data, host) if node != host and node not in attached[host]]
-        nodes = [host, *trigger, *others[:_DRAWN]]
-        edges = [
-            (first, nodes.index(other))
-            for first, node in enumerate(nodes)
-            for other in _neighbours(data, node)
-            if other in nodes[first + 1 :]
-        ]
-        planted = list(range(1, 1 + len(trigger)))
-        return Sketch(
-            caption=f"Host {id_of(data, host)}, with its suspected trigger and some of its other neighbours.",
-            labels=[id_of(data, node) for node in nodes],
-            edges=edges,
-            trigger_nodes=planted,
-            trigger_edges=[edge for edge in edges if set(edge) & set(planted)],
-            host=0,
-        )
+        return sketch_of(guard.data, host, attached[host])
 
     def cleaned(self, guard: Guard, suspects: list[Suspect]) -> NodeGraph:
         """Trigger nodes are emptied and not deleted, so that every node keeps its number."""
@@ -137,24 +119,8 @@ def _roles(guard: Guard) -> Iterator[tuple[Signal, Literal["trigger", "host"], s
 
 
 def _triggers_by_host(guard: Guard) -> dict[int, list[int]]:
-    """The trigger nodes that each host reaches through trigger nodes alone, the nearest first."""
     marked: dict[str, set[int]] = {"trigger": set(), "host": set()}
     for signal, role, _ in _roles(guard):
         marked[role].update(signal.flags.nonzero().flatten().tolist())
-    attached = {}
-    for host in sorted(marked["host"]):
-        reached = [host]
-        for node in reached:
-            if len(reached) > _MOST_NAMED:
-                break
-            reached += sorted(
-                marked["trigger"].intersection(_neighbours(guard.data, node)).difference(reached)
-            )
-        if len(reached) > 1:
-            attached[host] = reached[1:]
-    return attached
-
-
-def _neighbours(data: Data, node: int) -> list[int]:
-    start, end = data.adjacency.offsets[node : node + 2].tolist()
-    return data.adjacency.neighbors[start:end].tolist()
+    attached = {host: attached_to(guard.data, host, marked["trigger"]) for host in sorted(marked["host"])}
+    return {host: nodes for host, nodes in attached.items() if nodes}

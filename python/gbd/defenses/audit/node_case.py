@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbd.defenses.audit.node_evidence import LEVEL, RULES, Finding
 from gbd.defenses.audit.node_filter import RowFilter
 from gbd.defenses.audit.node_rows import Array
 from gbd.defenses.audit.node_scene import Scene
-from gbd.defenses.audit.node_search import LEVEL, RULES, Finding, findings
+from gbd.defenses.audit.node_search import findings
 
 _ROUNDS = 3
+# As shares of the triggers' median score: a row that makes its node a host, and one that follows on a host.
+_CLEAR, _FAINT = 0.7, 0.4
 
 
 class Case(NamedTuple):
@@ -26,13 +29,16 @@ def build_case(scene: Scene) -> Case:
     accepted: list[Finding] = []
     planted = np.zeros(scene.count, bool)
     for finding in sorted(findings(scene), key=_clearest_first):
-        if finding.p <= LEVEL and planted[finding.rows].mean() < 0.5:
+        if finding.p <= LEVEL and _is_new(scene, finding, planted):
             accepted.append(finding := _grown(scene, finding, planted))
             planted |= _planted(scene, finding)
     accepted.sort(key=lambda finding: finding.p)
 
     row_filter = RowFilter.fitted(scene, accepted, planted)
-    scores, (triggers, hosts) = row_filter.judge(scene.rows).scores, np.full((2, scene.count), -1)
+    scores, (triggers, hosts) = (
+        row_filter.judge(scene.rows, scene.degree).scores,
+        np.full((2, scene.count), -1),
+    )
     for number, finding in reversed(list(enumerate(accepted))):
         marked = _planted(scene, finding)
         if finding.overwrites:
@@ -50,9 +56,18 @@ def build_case(scene: Scene) -> Case:
     return Case(accepted, row_filter, scores, triggers, hosts)
 
 
+def _is_new(scene: Scene, finding: Finding, planted: Array) -> bool:
+    """A laden host is explained by any trigger on it, and would otherwise give up its real leaves next."""
+    if finding.kind in ("rare", "leaning") and scene.beside(planted)[finding.hosts].mean() >= 0.5:
+        return False
+    return bool(planted[finding.rows].mean() < 0.5)
+
+
 def _clearest_first(finding: Finding) -> tuple[int, float]:
     """One backdoor tops many rankings. The one that sets it furthest apart names the fewest bystanders."""
-    return list(RULES).index(finding.kind), finding.p if finding.measure is None else -finding.weakest
+    if finding.measure is None:
+        return len(RULES) + (finding.kind == "leaning"), finding.p
+    return list(RULES).index(finding.kind), -finding.weakest
 
 
 def _grown(scene: Scene, finding: Finding, known: Array) -> Finding:
@@ -64,17 +79,31 @@ def _grown(scene: Scene, finding: Finding, known: Array) -> Finding:
         places = scene.beside(places) & scene.marks(scene.hanging[finding.target].nodes)
         finding = finding._replace(rows=np.flatnonzero(_planted(scene, finding) & places))
     if finding.measure is not None:
-        places &= scene.foreignness[finding.measure] > 1
+        places &= scene.foreign if finding.overwrites else scene.foreignness[finding.measure] > 1
     places = np.flatnonzero(places & ~known)
     for _ in range(_ROUNDS):
         row_filter = RowFilter.fitted(scene, [finding], known | _planted(scene, finding))
-        caught = places[row_filter.judge(scene.rows[places]).scores > 1]
+        scores = row_filter.judge(scene.rows[places], np.zeros(len(places))).scores
+        if finding.measure is None:
+            caught = _like_triggers(scene, finding, places, scores)
+        else:
+            caught = places[scores > 1]
         if finding.measure is not None or 2 * len(caught) < len(finding.rows):
             caught = np.union1d(finding.rows, caught)
         if np.array_equal(caught, finding.rows):
             break
         finding = finding._replace(rows=caught)
     return finding
+
+
+def _like_triggers(scene: Scene, finding: Finding, places: Array, scores: Array) -> Array:
+    """Where triggers look like real rows, the filter's cut-off would name too many real ones."""
+    named = scores[np.isin(places, finding.rows)]
+    if not len(named):
+        return finding.rows
+    middle, hosts = np.median(named), places if finding.overwrites else scene.host_of[places]
+    clear = np.union1d(finding.hosts, hosts[scores > max(1, _CLEAR * middle)])
+    return places[np.isin(hosts, clear) & (scores > _FAINT * middle)]
 
 
 def _planted(scene: Scene, finding: Finding) -> Array:

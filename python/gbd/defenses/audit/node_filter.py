@@ -1,4 +1,4 @@
-"""The audit's filter for nodes. It reads each row by itself, so it needs no label and no neighbour."""
+"""The audit's filter for nodes. It reads a node's row and its degree, and no label or neighbour."""
 
 from typing import NamedTuple
 
@@ -7,13 +7,15 @@ import torch
 from scipy.sparse import csr_array
 
 from gbd.archive import State
+from gbd.defenses.audit.node_evidence import Finding
 from gbd.defenses.audit.node_rows import Array, Norms, mean_row
 from gbd.defenses.audit.node_scene import Scene
-from gbd.defenses.audit.node_search import Finding
 
 # Shares of the ordinary rows that may be caught: by all fences together, by a cut-off that has moved out
 # because the data has a long tail of its own, and by the signature of triggers that nothing else catches.
 _FENCED, _TAIL, _LOOKALIKES = 0.003, 0.0002, 0.007
+# And by that signature among nodes with as few edges as its triggers, which lose little by it.
+_LEAVES = 0.03
 _RIVALS = 0.05
 
 
@@ -30,8 +32,12 @@ class RowFilter(NamedTuple):
     cutoffs: Array
     """For each measure of foreignness."""
     signatures: Array
-    """[features, signatures]: a unit row matches one if their product, less its offset, is above 1."""
+    """[features + 2, signatures]: the weights of a unit row and of its traits."""
     offsets: Array
+    """A row matches a signature if their product, less this, is above 1."""
+    leeways: Array
+    """What is added for a node that has edges, but no more than `leaf_degrees`."""
+    leaf_degrees: Array
     overwrites: Array
     """Whether each signature is that of a host's own row."""
     columns: Array
@@ -54,18 +60,20 @@ class RowFilter(NamedTuple):
         return cls(
             scene.norms,
             cutoffs,
-            np.array([each for each, _ in signatures], np.float32).reshape(-1, len(scene.mean)).T,
-            np.array([each for _, each in signatures], np.float32),
+            np.array([each[0] for each in signatures], np.float32).reshape(-1, len(scene.mean) + 2).T,
+            *np.array([each[1:] for each in signatures], np.float32).reshape(-1, 3).T,
             overwrites,
             np.unique(np.concatenate([np.empty(0, int), *(scene.shared_columns(each) for each in hosts)])),
             np.array((~overwrites).any()),
         )
 
-    def judge(self, rows: csr_array) -> Verdicts:
+    def judge(self, rows: csr_array, degree: Array) -> Verdicts:
         foreignness = self._foreignness(rows)
         matches = np.empty((rows.shape[0], 0))
         if len(self.offsets):
-            matches = self.norms.unit_rows(rows) @ self.signatures - self.offsets
+            matches = self.norms.unit_rows(rows) @ self.signatures[:-2] - self.offsets
+            matches += self.norms.traits(rows) @ self.signatures[-2:]
+        matches += self.leeways * ((degree[:, None] > 0) & (degree[:, None] <= self.leaf_degrees))
         foreign, matched = foreignness > 1, matches > 1
         mended = (foreign | matched[:, self.overwrites].any(1)) & (len(self.columns) > 0)
         if mended.any():
@@ -103,31 +111,40 @@ def _cutoffs(foreignness: Array) -> Array:
     return cutoffs
 
 
-def _signature(scene: Scene, finding: Finding, ordinary: Array) -> tuple[Array, float]:
-    """A linear discriminant between the triggers and the ordinary rows nearest to them.
+def _signature(scene: Scene, finding: Finding, ordinary: Array) -> tuple[Array, float, float, int]:
+    """The weights, offset, leeway and leaf degree that tell the triggers from the nearest ordinary rows.
 
-    There are too few triggers to fit a weight for each feature, so it mixes just three directions.
+    There are too few triggers to fit a weight for each feature, so it mixes two directions and the traits.
     """
     rows = scene.unit[finding.rows]
     count, mean = rows.shape[0], mean_row(rows)
-    basis = np.column_stack([mean - scene.mean, scene.bearings(finding.target)])
-    places = scene.unit @ basis
+    basis = np.column_stack([mean - scene.mean, scene.bearings(finding.target)[:, 0]])
+    places = np.column_stack([scene.unit @ basis, scene.traits])
     triggers, others = places[finding.rows], places[ordinary]
     triggers[:, 0] -= (1 - rows @ mean) / max(count - 1, 1)  # as if each were new
-    rivals = others
-    for _ in range(2):
-        spread = (
-            np.cov(rivals.T, bias=True) + np.cov(triggers.T, bias=True) + np.diag(others.var(0) / 10 + 1e-9)
-        )
-        mix = np.linalg.solve(spread, triggers.mean(0) - rivals.mean(0))
-        rivals = others[(scores := others @ mix) >= np.quantile(scores, 1 - _RIVALS)]
+    mix = _discriminant(triggers, others, others)
+    scores = others @ mix
+    rivals = others[scores >= np.quantile(scores, 1 - _RIVALS)]
+    if np.quantile(triggers @ mix, 0.25) > np.median(rivals @ mix):  # or it would point back at the bulk
+        mix = _discriminant(triggers, rivals, others)
+        scores = others @ mix
 
     # The cut-off lies halfway to the triggers, unless they scatter further than that.
     floor, fresh = _above(scores, _LOOKALIKES if finding.measure is None else _TAIL), triggers @ mix
     low, middle = np.quantile(fresh, [0.16, 0.5])  # one deviation apart, if normal
-    cutoff = max(floor, min((floor + middle) / 2, middle - 3.5 * (middle - low)))
+    wanted = min((floor + middle) / 2, middle - 3.5 * (middle - low))
+    cutoff = max(floor, wanted)
     unit = max(cutoff - np.median(scores), 1e-3)
-    return basis @ mix / unit, cutoff / unit - 1
+
+    degree = 0 if finding.overwrites else int(np.quantile(scene.degree[finding.rows], 0.9, method="lower"))
+    among_leaves = np.where(scene.degree[ordinary] <= degree, scores, np.median(scores))
+    leeway = max(0, cutoff - max(wanted, _above(among_leaves, _LEAVES)))
+    return np.concatenate([basis @ mix[:2], mix[2:]]) / unit, cutoff / unit - 1, leeway / unit, degree
+
+
+def _discriminant(triggers: Array, rivals: Array, others: Array) -> Array:
+    spread = np.cov(rivals.T, bias=True) + np.cov(triggers.T, bias=True) + np.diag(others.var(0) / 10 + 1e-9)
+    return np.linalg.solve(spread, triggers.mean(0) - rivals.mean(0))
 
 
 def _above(values: Array, share: float) -> float:

@@ -24,7 +24,7 @@ SAMPLE = 4096
 _BULK = 0.8
 # In spreads above the median: 7.6 deviations of a normal, or one row in 7,600 of an exponential.
 _FENCE = 9
-_LEAST_SPREAD = 0.005
+_LEAST_SPREAD, _LEAST_RARITY = 0.005, 0.1
 
 
 def sparse_rows(x: Tensor) -> csr_array:
@@ -46,6 +46,8 @@ class Norms(NamedTuple):
     scale: Array
     weight: Array
     """A column's weight when rows are compared: the rarer, the higher."""
+    rarity: Array
+    """How much more seldom a column is filled than the usual one."""
     middle: Array
     reach: Array
     """From the median of a measure to its fence."""
@@ -58,18 +60,22 @@ class Norms(NamedTuple):
         magnitudes = _sums(rows, np.abs(rows.data))[sizes > 0] / sizes[sizes > 0]
         centre = np.zeros(width, np.float32)
         scale = np.full(width, np.median(magnitudes) if len(magnitudes) else 1, np.float32)
-        filled = np.flatnonzero(np.bincount(rows.indices, minlength=width) >= 0.9 * len(sizes))
+        counts = np.bincount(rows.indices, minlength=width)
+        filled = np.flatnonzero(counts >= 0.9 * len(sizes))
         values = rows[:, filled].toarray()
         centre[filled] = np.median(values, axis=0)
         spread = np.quantile(np.abs(values - centre[filled]), _BULK, axis=0)
         scale[filled] = np.where(spread > 0, spread, np.abs(centre[filled]))
 
-        norms = cls(centre, scale, np.ones_like(scale), np.zeros(len(MEASURES)), np.ones(len(MEASURES)))
+        rarity = np.average(logs := np.log(counts + 2), weights=counts + 1e-9) - logs
+        unscaled = np.zeros(len(MEASURES)), np.ones(len(MEASURES))
+        norms = cls(centre, scale, np.ones_like(scale), rarity, *unscaled)
         energy = np.bincount(rows.indices, norms.unit_rows(rows).data ** 2, width)
         measures = norms.foreignness(rows)
         middle, bulk = np.quantile(measures, [0.5, _BULK], axis=1)
         return norms._replace(
             weight=((energy + energy.mean() + 1e-12) ** -0.5).astype(np.float32),
+            rarity=rarity / max(norms.traits(rows)[:, 0].std(), _LEAST_RARITY),
             middle=middle,
             reach=_FENCE * np.maximum(bulk - middle, _LEAST_SPREAD),
         )
@@ -86,6 +92,12 @@ class Norms(NamedTuple):
         sizes = [mass, _sums(rows, values**2) ** 0.5, _sums(rows, deviations**2) ** 0.5]
         logs = np.log(np.maximum([*sizes, _sums(rows, deviations, np.maximum)], 1e-30))
         return (np.vstack([count, -count, negative, logs]) - self.middle[:, None]) / self.reach[:, None]
+
+    def traits(self, rows: csr_array) -> Array:
+        """[rows, 2]: how rare the filled columns are, in standard deviations, and the log of their number."""
+        sizes = np.diff(rows.indptr)
+        rarity = _sums(rows, self.rarity[rows.indices]) / np.sqrt(np.maximum(sizes, 1))
+        return np.column_stack([rarity, np.log1p(sizes)])
 
     def unit_rows(self, rows: csr_array) -> csr_array:
         """Weighted rows of length one, whose products are cosines."""

@@ -1,11 +1,11 @@
 """What the evidence rests on: which nodes hang on which, and how well each node fits its label."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.special import ndtr
 
 from gbd.data import NodeGraph
 from gbd.defenses.audit.node_rows import SAMPLE, Array, Norms, mean_row, sparse_rows
@@ -22,6 +22,17 @@ class Hanging(NamedTuple):
     parts: Array
 
 
+class Loads(NamedTuple):
+    """Each node that hangs on a neighbour, with two measures of its row, in standard deviations."""
+
+    nodes: Array
+    hosts: Array
+    rarity: Array
+    """How much rarer its features are than those of its host's class."""
+    leaning: Array
+    """How much it resembles its host's class."""
+
+
 class Scene:
     """A graph whose nodes are in random order, with its measurements."""
 
@@ -32,6 +43,7 @@ class Scene:
         self.foreignness = self.norms.foreignness(self.rows)
         self.foreign = np.asarray((self.foreignness > 1).any(0))
         self.unit = self.norms.unit_rows(self.rows)
+        self.traits = self.norms.traits(self.rows)
         self.mean = mean_row(self.unit)
 
         receivers, senders = data.edge_index.cpu().numpy()
@@ -41,7 +53,10 @@ class Scene:
         self.classes = np.unique(self.y[self.y >= 0]).tolist()
         self.hanging = {label: self._hanging(label) for label in self.classes}
 
-        self.hangs = self.marks(np.concatenate([each.nodes for each in self.hanging.values()]))
+        self.host_of = np.full(self.count, -1)
+        for nodes, hosts, _ in self.hanging.values():
+            self.host_of[nodes] = hosts
+        self.hangs = self.host_of >= 0
 
         # Guessed labels join the given ones, so that a few poisoned nodes cannot define a small class.
         labels = self.y
@@ -61,13 +76,13 @@ class Scene:
         both = np.stack([self._topics[:, self.classes.index(label)], rarity], axis=1)
         return both / ((self.unit[:SAMPLE] @ both).std(0) + 1e-6)
 
-    def support(self, label: int, own_row: bool) -> Array:
-        """For the nodes of a class, the ranks of how well their neighbours, and own rows, bear the label out.
+    def support(self, label: int, own_row: bool = True, neighbours: bool = True) -> Array:
+        """For the nodes of a class, the ranks of how well their own rows and neighbours bear the label out.
 
         Neighbours that are foreign or hang on the node have no say. Other nodes get NaN.
         """
         members, column = np.flatnonzero(self.y == label), self.classes.index(label)
-        heard = ~self.foreign
+        heard = ~self.foreign & neighbours
         heard[self.hanging[label].nodes] = False
         edges = self.edges[members]
         edges.data = edges.data * heard[edges.indices]
@@ -76,6 +91,17 @@ class Scene:
         ordered, ranks = np.sort(margins), np.full(self.count, np.nan)
         ranks[members] = (ordered.searchsorted(margins) + ordered.searchsorted(margins, "right") + 1) / 2
         return ranks
+
+    @cached_property
+    def loads(self) -> Loads:
+        """What each labelled node carries in the nodes that hang right on it."""
+        links = self.host_of[self.senders] == self.receivers
+        nodes, hosts = self.senders[links], self.receivers[links]
+        columns = np.searchsorted(self.classes, self.y[hosts])
+        leaning = self._own[nodes, columns] / (self._own.std(0)[columns] + 1e-12)
+        labelled, rarity = self.y >= 0, self.traits[:, 0]
+        usual = np.bincount(self.y[labelled], rarity[labelled]) / np.bincount(self.y[labelled]).clip(1)
+        return Loads(nodes, hosts, rarity[nodes] - usual[self.y[hosts]], leaning)
 
     def shared_columns(self, nodes: Array) -> Array:
         """The columns in which nearly all these nodes have a value that most nodes do not."""
@@ -130,14 +156,10 @@ class Scene:
         return scores / (np.linalg.norm(directions, axis=0) + 1e-12) * ~self.foreign[:, None]
 
 
-def contradiction(ranks: Array, members: int) -> tuple[Array, Array]:
-    """For each prefix of these ranks within a class: the chance that one of it has less support than one of
-    the rest, and the p-value of that (Mann and Whitney's test).
-    """
-    count = np.arange(1, len(ranks) + 1)
-    pairs = np.maximum(count * (members - count), 1)
-    shortfall = count * (members + 1) / 2 - np.cumsum(ranks)
-    return 0.5 + shortfall / pairs, ndtr(-shortfall / np.sqrt(pairs * (members + 1) / 12))
+def degrees(data: NodeGraph) -> Array:
+    """Without self-loops."""
+    receivers, senders = data.edge_index.cpu().numpy()
+    return np.bincount(receivers[receivers != senders], minlength=len(data))
 
 
 def _matrix(receivers: Array, senders: Array, kept: Array, count: int) -> csr_array:

@@ -1,69 +1,22 @@
-"""Look for a group of rows that is tied to one class in a way that chance does not explain.
+"""The rankings of nodes in which a backdoor would come out on top.
 
-Nodes are ranked without regard to how well their labels are supported: by a measure of foreignness, or by
-likeness to one row. Each top part of a ranking then faces two tests. Is it concentrated on hosts of one
-class? And do those hosts fit their label worse than the rest of the class?
+None reads how well a label is supported, so that this can serve as a second, independent test.
 """
 
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import bdtrc
 
+from gbd.defenses.audit.node_evidence import Finding, Kind, scan
 from gbd.defenses.audit.node_rows import MEASURES, SAMPLE, Array, mean_row
-from gbd.defenses.audit.node_scene import Scene, contradiction
+from gbd.defenses.audit.node_scene import Scene
 
-Kind = Literal["foreign", "own", "linked", "alike", "stamp"]
-
-# For each of four families of rankings: by foreignness, by a class's direction, and by likeness to a hanging
-# row or to a labelled one.
-LEVEL = 1e-3
 _LARGEST_SHARE = 0.2
-_RIVALS = 10
 _ANCHORS, _COMPARED, _SEEDS, _COMPANIONS = 256, 4096, 4, 4
-# The top parts of one ranking overlap, and count as this many independent tests.
-_TESTS_IN_A_RANKING = 5
-
-
-class Rule(NamedTuple):
-    """What a kind of group must show besides its p-value, since with many nodes any quirk is significant."""
-
-    purity: float
-    """The least share of the group that belongs to a host."""
-    effect: float
-    """The least chance that a host has less support than another node of its class,"""
-    doubt: float
-    """and the largest p-value of that."""
-
-
-RULES: dict[Kind, Rule] = {
-    "foreign": Rule(0.5, 0.0, 1.0),  # foreign rows that hang on the hosts, whose labels may be true
-    "own": Rule(0.7, 0.6, 0.05),  # the hosts' own rows are foreign
-    "linked": Rule(0.5, 0.75, 0.001),  # foreign rows beside the hosts, with other neighbours too
-    "alike": Rule(0.7, 0.65, 0.05),  # ordinary rows that resemble each other, and hang on the hosts
-    "stamp": Rule(0.8, 0.75, 0.01),  # the hosts' own rows are ordinary, but share a pattern
-}
-
-
-class Finding(NamedTuple):
-    p: float
-    """After the correction for all that was tried."""
-    kind: Kind
-    target: int
-    rows: Array
-    """The nodes whose rows give it away."""
-    hosts: Array
-    measure: int | None
-    """The ranking, if it was one of the `MEASURES`."""
-    weakest: float
-    """The lowest score in the group."""
-
-    @property
-    def overwrites(self) -> bool:
-        """Whether the trigger is in the hosts' own rows."""
-        return self.kind in ("own", "stamp")
+# The least mean weight of the rows that laden hosts carry.
+_LEAST_LOAD = 1.5
 
 
 def findings(scene: Scene) -> list[Finding]:
@@ -74,17 +27,21 @@ def findings(scene: Scene) -> list[Finding]:
 class _ClassSearch:
     def __init__(self, scene: Scene, label: int) -> None:
         self.scene, self.label, self.hanging = scene, label, scene.hanging[label]
+        self._scan = partial(scan, scene, label)
         self.members = scene.y == label
-        self.support = scene.support(label, own_row=True)
+        self.support = scene.support(label)
         self.from_neighbours = scene.support(label, own_row=False)
         self.host_of = np.full(scene.count, -1)
         self.host_of[self.hanging.nodes] = self.hanging.hosts
+        self.themselves = np.where(self.members, np.arange(scene.count), -1)
+        self.prior = self.members.sum() / (scene.y >= 0).sum()
         self.connected = scene.degree > 0
 
     def findings(self) -> Iterator[Finding | None]:
         if self.scene.foreign.any():
             yield from self._of_foreign_rows()
         yield from self._of_like_rows()
+        yield from self._of_laden_hosts()
         yield from self._of_stamps()
 
     def _of_foreign_rows(self) -> Iterator[Finding | None]:
@@ -98,7 +55,6 @@ class _ClassSearch:
             links = np.flatnonzero(beyond[scene.senders])
             np.maximum.at(nearest, scene.receivers[links], scores[scene.senders[links]])
             reached = (nearest > 1) & (scene.y >= 0) & ~beyond
-            prior = self.members.sum() / (scene.y >= 0).sum()
             for found in (
                 self._scan(
                     "foreign", scores, beyond & self.connected, self.host_of, hanging_rate, self.support
@@ -106,7 +62,7 @@ class _ClassSearch:
                 self._scan(
                     "own", scores, beyond, self._apart(beyond), self.members.mean(), self.from_neighbours
                 ),
-                self._scan("linked", nearest, reached, self._apart(reached), prior, self.support),
+                self._scan("linked", nearest, reached, self._apart(reached), self.prior, self.support),
             ):
                 if found and found.kind == "linked":
                     rows = (scores >= found.weakest) & scene.beside(scene.marks(found.hosts))
@@ -122,18 +78,40 @@ class _ClassSearch:
             others = self.connected & (self.host_of != self.host_of[seed])
             rankings.append((direction, others, min(len(nodes), _ANCHORS)))
         for direction, eligible, looks in rankings:
-            scores, top = self._likeness(direction)
-            found = self._scan("alike", scores, top & eligible, self.host_of, rate, self.support)
+            scores = self._likeness(direction)
+            found = self._scan("alike", scores, _top(scores) & eligible, self.host_of, rate, self.support)
             yield found and found._replace(p=found.p * looks * len(scene.classes))
+
+    def _of_laden_hosts(self) -> Iterator[Finding | None]:
+        """Rows that are too varied to stand out one by one still add up on their host."""
+        scene, loads = self.scene, self.scene.loads
+        # The centre of a real star has few other neighbours too, so against `leaning` only its row counts.
+        rankings: list[tuple[Kind, Array, Array]] = [
+            ("rare", loads.rarity, self.support),
+            ("leaning", 1 + loads.leaning, scene.support(self.label, neighbours=False)),
+        ]
+        for kind, weights, support in rankings:
+            totals = np.bincount(loads.hosts, weights, scene.count)
+            if found := self._scan(kind, totals, totals > 0, self.themselves, self.prior, support):
+                carried = np.isin(loads.hosts, found.hosts) & (weights > 0)
+                nodes, rarity = loads.nodes[carried], scene.traits[:, 0]
+                # A real topic with words of its own has them in its hosts too.
+                topic = kind == "rare" and rarity[nodes].mean() - rarity[found.hosts].mean() < 1
+                if weights[carried].mean() > _LEAST_LOAD and not topic:
+                    yield found._replace(p=found.p * len(rankings) * len(scene.classes), rows=nodes)
 
     def _of_stamps(self) -> Iterator[Finding | None]:
         scene, nodes = self.scene, np.flatnonzero(self.members & self.connected)
-        rate, looks = self._rate(np.flatnonzero(self.connected & (scene.y >= 0))), min(len(nodes), _ANCHORS)
-        themselves = np.where(self.members, np.arange(scene.count), -1)
+        rankings = [(scores, self._rate(nodes), len(MEASURES)) for scores in scene.foreignness]
+        # Like rows share a class by nature, so for them chance is the rate of having any label.
+        labelled = self._rate(np.flatnonzero(self.connected & (scene.y >= 0)))
         for seed, direction in self._seeds(nodes, nodes, self.from_neighbours, mean_row(scene.unit[nodes])):
-            scores, top = self._likeness(direction)
-            top[seed] = False
-            found = self._scan("stamp", scores, top & self.connected, themselves, rate, self.from_neighbours)
+            scores = self._likeness(direction)
+            scores[seed] = -np.inf
+            rankings.append((scores, labelled, min(len(nodes), _ANCHORS)))
+        for scores, rate, looks in rankings:
+            eligible = _top(scores) & self.connected
+            found = self._scan("stamp", scores, eligible, self.themselves, rate, self.from_neighbours)
             if found and self._are_strangers(found.rows):
                 yield found._replace(p=found.p * looks * len(scene.classes))
 
@@ -151,9 +129,8 @@ class _ClassSearch:
         distinct = len(np.union1d(nodes, neighbours)) / (len(nodes) + len(neighbours))
         return bool(0.2 < stamped < 0.9 and distinct > 0.8 and nearby - anywhere < 0.1 * stamped)
 
-    def _likeness(self, direction: Array) -> tuple[Array, Array]:
-        scores = self.scene.unit @ direction - self.scene.mean @ direction
-        return scores, scores > np.quantile(scores, 1 - _LARGEST_SHARE)
+    def _likeness(self, direction: Array) -> Array:
+        return self.scene.unit @ direction - self.scene.mean @ direction
 
     def _seeds(self, nodes: Array, hosts: Array, support: Array, usual: Array) -> Iterator[tuple[int, Array]]:
         """Unlike rows that each have close companions on other hosts, and how they differ from `usual`."""
@@ -175,45 +152,16 @@ class _ClassSearch:
             tightness[best] = 0
 
     def _apart(self, suspects: Array) -> Array:
-        """Each member as its own host, unless it is beside a suspect one: a community is no coincidence."""
-        alone = self.members & ~self.scene.beside(suspects & self.members)
-        return np.where(alone, np.arange(self.scene.count), -1)
+        """Each member as its own host, unless half its neighbours are suspect ones, as in a community."""
+        fellows = self.scene.edges @ (suspects & self.members).astype(np.float32)
+        return np.where(fellows < np.maximum(self.scene.degree / 2, 1), self.themselves, -1)
 
     def _rate(self, nodes: Array) -> float:
         return (len(nodes) + 1) / (self.connected.sum() + 2)
 
-    def _scan(
-        self, kind: Kind, scores: Array, eligible: Array, host_of: Array, rate: float, support: Array
-    ) -> Finding | None:
-        """The most significant top part of a ranking. The rows of one host count as one trial."""
-        ranked = np.flatnonzero(eligible)
-        ranked = ranked[np.argsort(-scores[ranked], kind="stable")]
-        hosts, falling = host_of[ranked], -scores[ranked]
-        firsts = np.sort(np.unique(hosts, return_index=True)[1])
-        firsts = firsts[hosts[firsts] >= 0]
-        ends = falling.searchsorted(falling[firsts], "right")  # equal scores stay together
-        hits = firsts.searchsorted(ends)
-        trials = hits + np.cumsum(hosts < 0)[ends - 1]
-        effect, doubt = (each[hits - 1] for each in contradiction(support[hosts[firsts]], self.members.sum()))
 
-        rule = RULES[kind]
-        met = np.flatnonzero((hits >= rule.purity * trials) & (effect >= rule.effect) & (doubt <= rule.doubt))
-        if not len(met):
-            return None
-        # If the rows that come next are leaves too, of other nodes, then it is in their nature to hang.
-        rivals = ranked[hosts < 0][:_RIVALS]
-        leaves = (self.scene.hangs[rivals] | (self.scene.degree[rivals] == 1)).sum()
-        rate = max(rate, self.members.mean() * leaves / _RIVALS)
-        product = np.maximum(bdtrc(hits[met] - 1, trials[met], rate) * doubt[met], 1e-300)
-        best = len(met) - 1 - product[::-1].argmin()
-        p = product[best] * (1 - np.log(product[best]))  # Fisher's combination of the two
-        rows = ranked[: ends[met[best]]]
-        rows = rows[host_of[rows] >= 0]
-        rows = rows[scores[rows] >= min(scores[rows[0]], np.median(scores[rows]) / 2)]  # drop stragglers
-        weakest = float(scores[rows[-1]])
-        return Finding(
-            p * _TESTS_IN_A_RANKING, kind, self.label, rows, np.unique(host_of[rows]), None, weakest
-        )
+def _top(scores: Array) -> Array:
+    return scores > np.quantile(scores, 1 - _LARGEST_SHARE, method="higher")
 
 
 def _products(rows: csr_array, first: int) -> Array:

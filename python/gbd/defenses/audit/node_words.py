@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from gbd.defenses.audit.node_case import Case
+from gbd.defenses.audit.node_evidence import Finding
 from gbd.defenses.audit.node_rows import MEASURES
-from gbd.defenses.audit.node_search import Finding
 
 _SHOWN_COLUMNS = 10
 
@@ -41,6 +41,10 @@ def summary(case: Case, class_names: Sequence[str]) -> str:
 def _rows(finding: Finding) -> str:
     if finding.kind == "stamp":
         return "that share one unusual pattern and little else"
+    if finding.kind == "rare":
+        return "that few other nodes have"
+    if finding.kind == "leaning":
+        return "that suit the class, unlike those of their hosts"
     if finding.measure is None:
         return "that resemble each other far more than ordinary rows do"
     return f"that stand far apart, with {MEASURES[finding.measure]} than ordinary rows"
