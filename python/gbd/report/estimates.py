@@ -5,8 +5,6 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from scipy.special import stdtr, stdtrit
-
 
 @dataclass(frozen=True)
 class Estimate:
@@ -28,6 +26,8 @@ class Estimate:
         """The two-sided p value against a mean of 0. Values that never vary give the t test nothing."""
         if not self.sd or self.sd < 1e-12:
             return None
+        from scipy.special import stdtr  # late, so that commands with one seed or none do not wait for it
+
         return float(2 * stdtr(self.count - 1, -abs(self.mean) * math.sqrt(self.count) / self.sd))
 
 
@@ -36,6 +36,8 @@ def estimate(values: Iterable[float | None]) -> Estimate | None:
     known = [float(value) for value in values if value is not None]
     if len(known) < 2:
         return Estimate(1, known[0]) if known else None
+    from scipy.special import stdtrit
+
     mean, sd = statistics.fmean(known), statistics.stdev(known)
     margin = float(stdtrit(len(known) - 1, 0.975)) * sd / math.sqrt(len(known))
     return Estimate(len(known), mean, sd, mean - margin, mean + margin)
