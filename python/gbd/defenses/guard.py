@@ -10,11 +10,12 @@ from torch import Tensor
 from gbd.archive import PathLike, State
 from gbd.data import Split
 from gbd.data.alignment import aligned
+from gbd.data.graphs import check_graphs
 from gbd.defenses.signal import Signal, Unit, count, for_each_example, pruned
 from gbd.defenses.view import Data, restrict, without_labels
 from gbd.errors import DataError, SettingError
 from gbd.global_state import seeded, torch_defaults
-from gbd.kernels._arguments import check_graphs, seed_number
+from gbd.kernels._arguments import seed_number
 from gbd.training import Fit, train
 
 if TYPE_CHECKING:

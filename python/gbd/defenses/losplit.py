@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from gbd.archive import State
-from gbd.data import Split
 from gbd.defenses.base import Defense
 from gbd.defenses.signal import Signal
+from gbd.defenses.unlearning import train_against
 from gbd.defenses.view import View
 from gbd.models import build
-from gbd.training import Fit, Stepper, train
+from gbd.training import Fit, Stepper
 
 _REVERSE_SCALE = math.log(1e10)
 _MIXTURE_ROUNDS = 100
@@ -67,9 +67,7 @@ class LoSplit(Defense):
                 suspect, self.relabel * losses + (1 - self.relabel) * forgetting, losses
             ).mean()
 
-        settings = {"keep": "last", **settings}
-        split = Split(view.split.train) if settings["keep"] == "last" else view.split
-        return train(model, view.data, split, view.seed, loss=loss, **settings)
+        return train_against(loss, view, model, **settings)
 
 
 def reverse_losses(logits: Tensor, labels: Tensor) -> Tensor:

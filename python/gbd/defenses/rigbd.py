@@ -11,6 +11,7 @@ from gbd.archive import State
 from gbd.data import Split
 from gbd.defenses.base import Defense
 from gbd.defenses.signal import Signal
+from gbd.defenses.unlearning import train_against
 from gbd.defenses.view import View
 from gbd.training import Fit, train
 
@@ -45,16 +46,11 @@ class RIGBD(Defense):
 
     def train(self, state: State, view: View, model: Any, **settings: Any) -> Fit:
         def loss(logits: Tensor, ids: Tensor, epoch: int) -> Tensor:
-            suspect, losses = (
-                state["flags"].to(ids.device)[ids],
-                cross_entropy(logits, labels.to(ids.device)[ids], reduction="none"),
-            )
+            labels, suspect = (each.to(ids.device)[ids] for each in (view.data.y, state["flags"]))
+            losses = cross_entropy(logits, labels, reduction="none")
             return _mean(losses[~suspect]) + _mean(losses[suspect].neg().exp())
 
-        labels = view.data.y
-        settings = {"epochs": 400, "keep": "last", **settings}
-        split = Split(view.split.train) if settings["keep"] == "last" else view.split
-        return train(model, view.data, split, view.seed, loss=loss, **settings)
+        return train_against(loss, view, model, **{"epochs": 400, **settings})
 
     @torch.no_grad()
     def _instability(self, view: View) -> Tensor:

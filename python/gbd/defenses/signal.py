@@ -16,7 +16,7 @@ Unit = Literal["node", "edge", "graph"]
 
 @dataclass(frozen=True)
 class Signal:
-    """A score and a flag for each node, graph, or entry of `edge_index`. Higher is more suspect.
+    """A score and a flag for each `unit`: node, graph, or entry of `edge_index`. Higher is more suspect.
 
     With `cut`, a flagged edge is deleted and a flagged node loses its edges. With `unlabel`, a flagged
     node or graph, or both ends of a flagged edge, leave the training set. With `reset`, which holds feature

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import torch
 from pydantic import Field
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from gbd.archive import State
 from gbd.attacks.base import Attack, Poisoning
@@ -65,6 +66,15 @@ class HostAttack(Attack):
     def hosts(self, graph: NodeGraph, split: Split, seed: int) -> Tensor:
         """Choose the hosts in the training graph."""
         return sample(self.candidates(graph, split), self.budget, torch.Generator().manual_seed(seed))
+
+    def first_hosts(self, ranked: Tensor, classes: Tensor, in_turns: bool) -> Tensor:
+        """The first `budget` of the ranked nodes, with their predicted `classes` taking turns or not.
+
+        A node that is taken for the target class already would teach the victim nothing, so it comes last.
+        """
+        places = one_hot(classes).cumsum(0).gather(1, classes[:, None]).flatten()
+        order = places * in_turns + len(ranked) * (classes == self.target)
+        return ranked[order.argsort(stable=True)[: self.budget]].sort().values
 
     def poison(self, learned: State, data: NodeGraph, split: Split, seed: int) -> Poisoning:
         hosts, graph = learned["hosts"].to(data.device), training_graph(data, split)

@@ -14,9 +14,8 @@ from gbd._native import reusing_memory
 from gbd.archive import State
 from gbd.attacks.node.base import NodeAttack, Triggers, first_node_links, sample, training_graph
 from gbd.attacks.node.generator import Draft, Weights, new_weights
-from gbd.attacks.node.surrogate import WEIGHT_DECAY, Stage, Surrogate
+from gbd.attacks.node.surrogate import WEIGHT_DECAY, Stage, Surrogate, check_loss
 from gbd.data import NodeGraph, Split
-from gbd.errors import SettingError
 from gbd.models.rectified import FeatureRows
 from gbd.training import Adam
 from gbd.tuning import TUNED, Amount, Count, benchmark
@@ -118,10 +117,7 @@ class LearnedAttack(NodeAttack):
             if not self.steps_together:
                 surrogate.step(poisoned, rows, edges)
             loss = loss_of(Scene(surrogate, stage, draft, rows))
-            if not loss.isfinite():
-                raise SettingError(
-                    f"the generator's loss is not finite in epoch {epoch}: lower the attack's lr"
-                )
+            check_loss(loss, epoch)
             optimiser.zero_grad()
             loss.backward(inputs=optimiser.parameters)
             if self.steps_together:

@@ -6,21 +6,18 @@ from typing import Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from gbd.archive import State
-from gbd.attacks.node.base import HostAttack, dense_rows, sample, training_graph
+from gbd.attacks.node.base import HostAttack, sample, training_graph
 from gbd.attacks.node.generator import Weights
 from gbd.attacks.node.spear_columns import column_importance
-from gbd.attacks.node.surrogate import WEIGHT_DECAY
-from gbd.attacks.node.ugba import turns
+from gbd.attacks.node.spear_surrogate import ColumnSurrogate
+from gbd.attacks.node.surrogate import WEIGHT_DECAY, check_loss
 from gbd.data import NodeGraph, Split
 from gbd.data.entries import with_entries
 from gbd.errors import SettingError
 from gbd.kernels import entropy
-from gbd.models import build
 from gbd.models.layers import linear
-from gbd.models.rectified import FeatureRows, affine
 from gbd.training import Adam, Fit, train
 from gbd.tuning import TUNED, Amount, Count
 
@@ -69,10 +66,8 @@ class SPEAR(HostAttack):
         """The least certain nodes of each predicted class in turn. Those of the target class come last."""
         candidates = self.candidates(graph, split)
         logits = train("gcn", graph, split, seed).predict(graph, candidates)
-        order, classes = entropy(logits).argsort(descending=True, stable=True), logits.argmax(1)
-        order = order[turns(classes[order]).argsort(stable=True)]
-        order = order[(classes[order] == self.target).argsort(stable=True)]
-        return candidates[order[: self.budget]].sort().values
+        order = entropy(logits).argsort(descending=True, stable=True)
+        return self.first_hosts(candidates[order], logits.argmax(1)[order], in_turns=True)
 
     @torch.no_grad()
     def trigger(self, learned: State, data: NodeGraph, ids: Tensor, seed: int) -> NodeGraph:
@@ -94,7 +89,7 @@ class SPEAR(HostAttack):
             for name, part in zip(("hidden", "hidden_bias", "out", "out_bias"), fresh, strict=True)
         }
         optimiser = Adam(weights.values(), self.lr, WEIGHT_DECAY)
-        surrogate = _Surrogate(self, graph, split, columns, seed)
+        surrogate = ColumnSurrogate(graph, split, self.target, columns, self.hidden, self.lr, seed)
 
         lowest, kept = torch.inf, {}
         values = surrogate.originals[hosts]
@@ -107,10 +102,7 @@ class SPEAR(HostAttack):
             draft = _generated(weights, surrogate.embeddings(attacked, hosts, values), graph.num_features)
             unlikeness = (1 - surrogate.cosines(attacked, draft)).sum() / len(graph)
             loss = self.target_weight * surrogate.loss(attacked, draft) + self.similarity_weight * unlikeness
-            if not loss.isfinite():
-                raise SettingError(
-                    f"the generator's loss is not finite in epoch {epoch}: lower the attack's lr"
-                )
+            check_loss(loss, epoch)
             if loss < lowest:
                 lowest = loss.item()
                 kept = {
@@ -121,52 +113,6 @@ class SPEAR(HostAttack):
             loss.backward(inputs=optimiser.parameters)
             optimiser.step()
         return {"hosts": hosts, "columns": columns, **kept}
-
-
-class _Surrogate:
-    """A GCN without dropout. A trigger is a small correction to its product of features and first weight."""
-
-    def __init__(self, attack: SPEAR, graph: NodeGraph, split: Split, columns: Tensor, seed: int) -> None:
-        self.network = build("gcn", graph, seed, hidden=attack.hidden, dropout=0.0)
-        self.originals = graph.x.index_select(1, columns).to_dense()
-        self._graph, self._train, self._target, self._columns = graph, split.train, attack.target, columns
-        self._weight: Tensor = self.network.layers[0].weight
-        self._optimiser = Adam(self.network.parameters(), attack.lr, WEIGHT_DECAY)
-        self._plan = self.network.plan(graph)
-        self._features = FeatureRows(graph.x)[torch.arange(len(graph))]
-        self._projected = affine(self._features, self._weight)
-
-    @torch.no_grad()
-    def embeddings(self, ids: Tensor, hosts: Tensor, values: Tensor) -> Tensor:
-        return self._run(ids, hosts, values, self._projected, layer=1)
-
-    def loss(self, hosts: Tensor, values: Tensor, learns: bool = False) -> Tensor:
-        """Over the supervised nodes and the triggered `hosts`, which are labelled as the target."""
-        others = self._train[~torch.isin(self._train, hosts)]
-        projected = self._projected if learns else self._projected.detach()
-        logits = self._run(torch.cat([hosts, others]), hosts, values, projected)
-        return cross_entropy(logits, torch.cat([torch.full_like(hosts, self._target), self._graph.y[others]]))
-
-    def step(self, hosts: Tensor, values: Tensor) -> None:
-        self._optimiser.zero_grad()
-        self.loss(hosts, values, learns=True).backward()
-        self._optimiser.step()
-        self._projected = affine(self._features, self._weight)
-
-    def cosines(self, hosts: Tensor, values: Tensor) -> Tensor:
-        """Between each host's row with and without its trigger."""
-        old, whole = self.originals[hosts], dense_rows(self._graph, hosts).square().sum(1)
-        rest = (whole - old.square().sum(1)).clamp(min=0)
-        lengths = (whole * (rest + values.square().sum(1))).clamp(min=1e-16).sqrt()
-        return (rest + (old * values).sum(1)) / lengths
-
-    def _run(
-        self, ids: Tensor, hosts: Tensor, values: Tensor, projected: Tensor, layer: int | None = None
-    ) -> Tensor:
-        projected = projected.index_add(
-            0, hosts, (values - self.originals[hosts]) @ self._weight[self._columns]
-        )
-        return self.network(self._plan.batch(ids), layer=layer, projected=projected)
 
 
 def _generated(weights: Weights, embeddings: Tensor, features: int) -> Tensor:

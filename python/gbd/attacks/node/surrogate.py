@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from gbd.data import NodeGraph, Split
+from gbd.errors import SettingError
 from gbd.kernels import attach_triggers
 from gbd.models import build
 from gbd.models.rectified import FeatureRows, affine
@@ -37,6 +38,11 @@ class Surrogate:
         self._optimiser.step()
         # This one product serves the generator's next step, and then the surrogate's.
         self._projected = affine(self._features, self.first_weight)
+
+
+def check_loss(loss: Tensor, epoch: int) -> None:
+    if not loss.isfinite():
+        raise SettingError(f"the generator's loss is not finite in epoch {epoch}: lower the attack's lr")
 
 
 class Stage:

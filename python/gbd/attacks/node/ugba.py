@@ -7,7 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 from torch.linalg import vecdot, vector_norm
-from torch.nn.functional import cross_entropy, one_hot
+from torch.nn.functional import cross_entropy
 
 from gbd.attacks.node.base import dense_rows, visible_nodes
 from gbd.attacks.node.clusters import distance_to_centre
@@ -67,11 +67,7 @@ class UGBA(LearnedAttack):
             graph.adjacency.degree[candidates]
         )
         ranked = candidates[score.argsort(stable=True)]
-        if by_class:
-            ranked = ranked[turns(classes[ranked]).argsort(stable=True)]
-        # A node that is taken for the target class already would teach the victim nothing.
-        ranked = ranked[(classes[ranked] == self.target).argsort(stable=True)]
-        return ranked[: self.budget].sort().values
+        return self.first_hosts(ranked, classes[ranked], in_turns=by_class)
 
     def loss(self, graph: NodeGraph, split: Split, seed: int, generator: torch.Generator) -> Loss:
         def of(scene: Scene) -> Tensor:
@@ -117,8 +113,3 @@ def _cosine(a: Tensor, b: Tensor) -> Tensor:
 
 def _scaled(values: Tensor) -> Tensor:
     return (values - values.min()) / (values.max() - values.min()).float().clamp(min=1e-12)
-
-
-def turns(classes: Tensor) -> Tensor:
-    """Each entry's place among those of its class. Sorted by it, the classes take turns."""
-    return one_hot(classes).cumsum(0).gather(1, classes[:, None]).flatten()
