@@ -2,17 +2,20 @@
 
 python -m benchmarks.node_audit_detection STUDY_FOLDER OUT.csv
 
-It trains no victim. Attacks are shared with the study in that folder.
-Rows that OUT.csv has are not redone.
+And in an embedding of Cora, for dense features. It trains no victim. Attacks are shared with the study
+in that folder. Rows that OUT.csv has are not redone.
 """
 
 import sys
 from collections.abc import Iterator
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import torch
+from sklearn.decomposition import PCA
 
 import gbd
 from gbd import memo, registry
@@ -21,7 +24,7 @@ from gbd.experiments import Folder
 from gbd.experiments.presets.node_audit import ATTACKS, BUDGETS, TARGET_OF_SEED
 from gbd.kernels import top_cutoff
 
-CLEAN = "none"
+CLEAN, EMBEDDED = "none", "Cora, embedded"
 BY_LABEL = {each if isinstance(each, str) else each["label"]: each for each in ATTACKS}
 Row = dict[str, Any]
 
@@ -30,9 +33,20 @@ def share(marks: torch.Tensor) -> float:
     return float(marks.float().mean())
 
 
+@cache
+def load(dataset: str) -> gbd.NodeGraph:
+    """The embedding is the first 64 principal components."""
+    if dataset != EMBEDDED:
+        return gbd.load(dataset)
+    cora = gbd.load("Cora")
+    x = PCA(64, svd_solver="arpack", random_state=0).fit_transform(cora.x.numpy())
+    return cora.replace(x=x, name="embedded")
+
+
 def clean_rows(dataset: str) -> Iterator[Row]:
-    raw = gbd.load(dataset)
-    scaled, split = gbd.evaluation.prepare(raw)
+    raw = load(dataset)
+    scaled = raw.replace(x=torch.nn.functional.normalize(raw.x, p=1))
+    split = gbd.evaluation.prepare(raw)[1]
     for features, data in {"raw": raw, "normalised": scaled}.items():
         for labels, part in {"split": split, "all": None}.items():
             found = gbd.audit(data, part)
@@ -62,7 +76,6 @@ def attack_rows(backdoor: gbd.attacks.Backdoor) -> Iterator[Row]:
         innocent[torch.cat([truth.poisoned, truth.trigger_nodes, *([split.test] if split else [])])] = False
         filtered = found.guard.inspect(triggered)[0].scores > 1
         yield {
-            "features": "normalised",
             "labels": labels,
             "verdict": found.verdict,
             "right_target": found.target == truth.target,
@@ -75,14 +88,14 @@ def attack_rows(backdoor: gbd.attacks.Backdoor) -> Iterator[Row]:
         }
 
 
-def fitted(folder: Folder, dataset: str, label: str, seed: int) -> gbd.attacks.Backdoor:
+def fitted(folder: Folder, dataset: str, label: str, seed: int, budget: int) -> gbd.attacks.Backdoor:
     choice = BY_LABEL[label]
     settings = {"name": choice} if isinstance(choice, str) else dict(choice)
     settings.pop("label", None)
     attack = registry.find("attack", settings.pop("name"))
-    attack = attack(**settings, budget=BUDGETS[dataset], target=TARGET_OF_SEED[seed])
+    attack = attack(**settings, budget=budget, target=TARGET_OF_SEED[seed])
     with memo.using(AnyGroup(folder)):
-        return attack.fit(*gbd.evaluation.prepare(gbd.load(dataset)), seed)
+        return attack.fit(*gbd.evaluation.prepare(load(dataset)), seed)
 
 
 class AnyGroup:
@@ -96,15 +109,22 @@ class AnyGroup:
         return self._folder.store(kept.parent.name if kept else "detection").fetch(name, compute)
 
 
-def measure(folder: Folder, out: Path, dataset: str, label: str, seed: int) -> None:
+def measure(folder: Folder, out: Path, dataset: str, label: str, seed: int = 0, budget: int = 0) -> None:
     rows = pd.read_csv(out).to_dict("records") if out.exists() else []
-    key = {"dataset": dataset, "attack": label, "seed": seed}
+    key = {"dataset": dataset, "attack": label, "seed": seed, "budget": budget}
     if not any(key.items() <= row.items() for row in rows):
-        new = clean_rows(dataset) if label == CLEAN else attack_rows(fitted(folder, dataset, label, seed))
+        new = clean_rows(dataset) if label == CLEAN else attack_rows(fitted(folder, *key.values()))
         pd.DataFrame([*rows, *(key | row for row in new)]).round(5).to_csv(out, index=False)
 
 
+def main(folder: Folder, out: Path) -> None:
+    for dataset in (EMBEDDED, *BUDGETS):
+        measure(folder, out, dataset, CLEAN)
+    for seed, label, budget in product(TARGET_OF_SEED, ("spear", "mimic", "mimic, variety 4"), (10, 40)):
+        measure(folder, out, EMBEDDED, label, seed, budget)
+    for (dataset, budget), seed, label in product(BUDGETS.items(), TARGET_OF_SEED, BY_LABEL):
+        measure(folder, out, dataset, label, seed, budget)
+
+
 if __name__ == "__main__":
-    for dataset in BUDGETS:
-        for label, seed in [(CLEAN, 0), *((label, seed) for seed in TARGET_OF_SEED for label in BY_LABEL)]:
-            measure(Folder(sys.argv[1]), Path(sys.argv[2]), dataset, label, seed)
+    main(Folder(sys.argv[1]), Path(sys.argv[2]))
