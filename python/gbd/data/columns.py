@@ -49,9 +49,14 @@ def pad(column: Any, count: int) -> Any:
     return {name: pad(values, count) for name, values in column.items()}
 
 
+def concatenated(parts: list[Any], axis: int = 0) -> tuple[Tensor, list[int]] | None:
+    """Like tensors on the host, joined, and their lengths, several times sooner than by torch. Else None."""
+    return host().concatenate(parts, axis) if parts and getattr(parts[0], "is_cpu", False) else None
+
+
 def join(parts: Sequence[Any], name: str) -> Any:
     """The rows of all parts. Of mappings, the columns that all parts have."""
-    if joined := host().concatenate(list(parts), 0):
+    if joined := concatenated(list(parts)):
         return joined[0]
     kinds = set(map(type, parts))
     if kinds == {type(None)}:

@@ -10,10 +10,9 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 
-from gbd._native import host
 from gbd.data.adjacency import as_edge_index
 from gbd.data.assemble import Repeats
-from gbd.data.columns import join
+from gbd.data.columns import concatenated, join
 from gbd.data.convert.attributes import LEGEND, Attributes, absorb
 from gbd.data.features import as_features
 from gbd.data.graph_set import GraphSet
@@ -67,7 +66,7 @@ class _Column:
 
     def __init__(self, values: list[Any]) -> None:
         self.values = values
-        found = host().concatenate(values, 0)
+        found = concatenated(values)
         self.joined: Tensor | None = found[0] if found else None
         self.lengths = found[1] if found else list(map(_length, values))
 
@@ -99,7 +98,7 @@ def _by_key(stores: list[dict[str, Any]]) -> dict[str, list[Any]]:
 
 def _joined_edges(parts: list[Any]) -> tuple[Tensor, list[int]]:
     """The pairs of all graphs, and how many each has."""
-    if joined := host().concatenate(parts, 1):
+    if joined := concatenated(parts, 1):
         return as_edge_index(joined[0]), joined[1]
     parts = [_edge_index(part) for part in parts]
     return torch.cat(parts, 1), [part.shape[1] for part in parts]
@@ -170,6 +169,8 @@ def _graph_labels(values: list[Any], lengths: list[int], nodes: list[int]) -> An
         if lengths == nodes:
             raise DataError("y has a label for each node: use NodeGraph.from_pyg for node classification")
         raise DataError(f"y has {max(lengths)} values for one graph: multi-label data is not supported")
+    if min(lengths) == 1 and set(map(type, values)) == {Tensor}:
+        return join(values, "y")
     return [_plain(value[0] if length == 1 else value) for value, length in zip(values, lengths, strict=True)]
 
 
