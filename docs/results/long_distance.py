@@ -4,13 +4,14 @@ Given the folder of `gbd reproduce long-distance`, it first writes long-distance
 """
 
 import argparse
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 from long_distance_claims import VERDICTS, Claim, claims
+from pages import markdown, percent
 
 from gbd.experiments import presets
 from gbd.report import Estimate, Report, Row, Table
@@ -69,16 +70,6 @@ def published(
         if {"defense": None, **cell.config}.items() <= short.items()
         for metric, value in cell.figures.items()
     }
-
-
-def markdown(headings: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
-    return "\n".join(
-        f"| {' | '.join(map(str, line))} |" for line in [headings, ["---"] * len(headings), *lines]
-    )
-
-
-def percent(value: float, sign: str = "", digits: int = 1) -> str:
-    return f"{round(100 * value, digits) + 0.0:{sign}.{digits}f}".replace("-", "−")
 
 
 def interval(each: Estimate, sign: str = "") -> str:

@@ -9,17 +9,15 @@ import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import jinja2
 import pandas as pd
-from long_distance import markdown, percent
 from matplotlib.figure import Figure
+from pages import HERE, markdown, percent, write_page
 
 from gbd.experiments import Folder
 from gbd.experiments.presets.mad_published import DATASETS, LOSPLIT, UGBA_LOGS
 from gbd.report import Report, Table
 from gbd.report.plots import probe_plots
 
-HERE = Path(__file__).parent
 RUNS, ANOMALIES = HERE / "mad-runs.csv", HERE / "mad-anomalies.json"
 
 SETTINGS = ["dataset", "attack", "attack.size", "attack.budget", "defense", "defense.stage"]
@@ -197,11 +195,7 @@ def main() -> None:
         "budgets": grid(runs, "PubMed", varied, "budget", {n: f"budget {n}" for n in (20, 40, 80, 160)}),
     }
     unfinished = any(mark in str(tables) for mark in ("not run", " seed "))
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    page = environment.from_string((HERE / "mad.md.jinja").read_text(encoding="utf-8"))
-    (HERE.parent / "results-mad.md").write_text(
-        page.render(**tables, runs=runs, unfinished=unfinished), encoding="utf-8"
-    )
+    write_page("results-mad.md", "mad.md.jinja", **tables, runs=runs, unfinished=unfinished)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,26 @@
+"""What the scripts that write the results pages share."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+HERE = Path(__file__).parent
+
+
+def markdown(headings: Sequence[str], lines: Iterable[Iterable[Any]]) -> str:
+    return "\n".join(
+        f"| {' | '.join(map(str, line))} |" for line in [headings, ["---"] * len(headings), *lines]
+    )
+
+
+def percent(value: float, sign: str = "", digits: int = 1) -> str:
+    return f"{round(100 * value, digits) + 0.0:{sign}.{digits}f}".replace("-", "−")
+
+
+def write_page(name: str, template: str, **values: Any) -> None:
+    """Write docs/`name` from a template beside this file."""
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
+    page = environment.from_string((HERE / template).read_text(encoding="utf-8"))
+    (HERE.parent / name).write_text(page.render(**values), encoding="utf-8")
