@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -59,3 +60,27 @@ def test_a_tensor_that_occurs_twice_is_stored_once(tmp_path):
     archive.save_state(tmp_path / "file", state, "fit")
     assert archive.digest(archive.load_state(tmp_path / "file", "fit")) == archive.digest(state)
     assert (tmp_path / "file").stat().st_size < 2.1 * x.nbytes
+
+
+def test_a_matrix_of_mostly_zeros_is_stored_small(tmp_path):
+    x = torch.eye(300, 400)
+    x[0, 1:3] = torch.tensor([-0.0, torch.nan])
+    state = {"x": x, "again": x, "transposed": x.T, "zeros": torch.zeros(300, 400)}
+    archive.save_state(tmp_path / "file", state, "fit")
+    assert archive.digest(archive.load_state(tmp_path / "file", "fit")) == archive.digest(state)
+    assert (tmp_path / "file").stat().st_size < x.nbytes / 20
+
+
+def test_zeros_past_the_limit_are_stored_in_full(tmp_path, monkeypatch):
+    state = {"one": torch.eye(300), "other": torch.eye(300)}
+    monkeypatch.setattr(archive.state, "ARRAY_FLOOR_BYTES", state["one"].nbytes)
+    archive.save_state(tmp_path / "file", state, "fit")
+    assert archive.digest(archive.load_state(tmp_path / "file", "fit")) == archive.digest(state)
+
+
+@pytest.mark.parametrize("shape", [b"[300000, 400000]", b"[3, 4]", b"[-300, -400]", b"[3e99]", b"null"])
+def test_a_forged_shape_is_refused(shape):
+    arrays = archive.pack_state({"x": torch.eye(300, 400)}, "fit")
+    header = arrays[archive.state.HEADER].tobytes().replace(b"[300, 400]", shape)
+    with pytest.raises(DataError, match="not a fit file"):
+        archive.unpack_state({**arrays, archive.state.HEADER: np.frombuffer(header, np.uint8)}, "fit", "file")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gbd.archive.arrays import read_arrays, write_arrays
+from gbd.archive.arrays import ARRAY_FLOOR_BYTES, read_arrays, write_arrays
 from gbd.archive.atomic import PathLike
 from gbd.errors import DataError
 
@@ -19,16 +19,21 @@ FORMAT_VERSION = 1
 PREFIX = "gbd_"
 HEADER = f"{PREFIX}header"
 _TENSOR = "$tensor"
+_LARGE_BYTES = 1 << 18
+_FILLED_SHARE = 0.2
 
 
-def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
-    """The arrays that stand for `state` in an .npz file."""
-    import torch
+class _Packer:
+    """Puts each tensor into arrays once: clean and poisoned data share most of theirs."""
 
-    arrays: dict[str, np.ndarray] = {}
-    names: dict[object, str] = {}  # clean and poisoned data share most of their tensors
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        self._seen: dict[object, tuple[np.ndarray, State]] = {}  # holding an array keeps its address taken
+        self._room = ARRAY_FLOOR_BYTES
 
-    def stash(value: Any) -> Any:
+    def __call__(self, value: Any) -> Any:
+        import torch
+
         if isinstance(value, np.generic | np.ndarray):
             return value.tolist()
         if not isinstance(value, torch.Tensor):
@@ -38,30 +43,62 @@ def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
             tensor = tensor.coalesce()
             return {_TENSOR: [tensor.indices(), tensor.values(), tensor.shape]}
         array = (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
-        memory = array.ctypes.data, array.dtype, array.shape, array.strides
-        name = names.setdefault(memory, f"{PREFIX}{len(arrays)}")
-        arrays.setdefault(name, array)
-        return {_TENSOR: name}
+        if (memory := (array.ctypes.data, array.dtype, array.shape, array.strides)) not in self._seen:
+            self._seen[memory] = array, self._entry(array)
+        return self._seen[memory][1]
 
-    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, "state": state}, default=stash)
-    return {**arrays, HEADER: np.frombuffer(header.encode(), np.uint8)}
+    def _entry(self, array: np.ndarray) -> State:
+        """One-hot rows and bags of words are stored without their zeros."""
+        if array.dtype == np.float32 and _LARGE_BYTES <= array.nbytes <= self._room:
+            filled = array.view(np.int32) != 0
+            if np.count_nonzero(filled) < _FILLED_SHARE * array.size:
+                self._room -= array.nbytes
+                places = np.flatnonzero(filled).astype(np.int32)
+                return {_TENSOR: self._add(array.take(places)), "at": self._add(places), "shape": array.shape}
+        return {_TENSOR: self._add(array)}
+
+    def _add(self, array: np.ndarray) -> str:
+        self.arrays[name := f"{PREFIX}{len(self.arrays)}"] = array
+        return name
+
+
+class _Unpacker:
+    """The inverse of `_Packer`. Zeros that a file leaves out may take only so much memory."""
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self._arrays = arrays
+        self._spread: dict[str, np.ndarray] = {}
+        self._room = ARRAY_FLOOR_BYTES
+
+    def __call__(self, entry: State) -> Any:
+        import torch
+
+        if _TENSOR not in entry:
+            return entry
+        if not isinstance(name := entry[_TENSOR], str):
+            return torch.sparse_coo_tensor(*entry[_TENSOR], check_invariants=True).coalesce()
+        if "at" in entry and name not in self._spread:
+            self._room -= np.broadcast_to(np.float32(0), entry["shape"]).nbytes
+            if self._room < 0:
+                raise ValueError
+            self._spread[name] = np.zeros(entry["shape"], np.float32)
+            self._spread[name].put(self._arrays[entry["at"]], self._arrays[name])
+        return torch.from_numpy(self._spread.get(name, self._arrays[name])).contiguous()
+
+
+def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
+    """The arrays that stand for `state` in an .npz file."""
+    packer = _Packer()
+    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, "state": state}, default=packer)
+    return {**packer.arrays, HEADER: np.frombuffer(header.encode(), np.uint8)}
 
 
 def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> State:
     """The inverse of `pack_state`, for untrusted arrays."""
-    import torch
-
-    def fetch(entry: dict[str, Any]) -> Any:
-        if _TENSOR not in entry:
-            return entry
-        if isinstance(entry[_TENSOR], str):
-            return torch.from_numpy(arrays[entry[_TENSOR]]).contiguous()
-        return torch.sparse_coo_tensor(*entry[_TENSOR], check_invariants=True).coalesce()
-
     try:
-        header = json.loads(arrays[HEADER].tobytes(), object_hook=fetch)
+        header = json.loads(arrays[HEADER].tobytes(), object_hook=_Unpacker(arrays))
         found, version, state = header["kind"], header["version"], dict(header["state"])
-    except (KeyError, ValueError, TypeError, AttributeError, RuntimeError):
+    except (LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError):
         raise DataError(f"{where}: not a {kind} file written by gbd") from None
     if found != kind:
         raise DataError(f"{where}: it holds a {found}, not a {kind}")
