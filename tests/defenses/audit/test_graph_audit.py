@@ -163,6 +163,13 @@ def test_evidence_is_half_the_g_statistic_and_ties_stay_together():
     assert scan(scores, y) == (0, 0, math.inf)
 
 
+def test_a_class_of_larger_cliques_neither_raises_an_alarm_nor_hides_a_trigger_in_the_other(real_data):
+    data, split = prepare(gbd.load("IMDB-BINARY"))
+    assert gbd.audit(data, split).verdict == "no_evidence"
+    backdoor = Pattern(shape="cycle", target=1).fit(data, split)
+    assert [trigger["target"] for trigger in gbd.audit(backdoor.data, split).guard.state["triggers"]] == [1]
+
+
 def test_clean_chemistry_has_no_evidence_and_two_percent_of_poison_has(real_data):
     data, split = prepare(gbd.load("NCI1"))
     assert gbd.audit(data).verdict == "no_evidence"

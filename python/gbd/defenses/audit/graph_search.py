@@ -16,12 +16,17 @@ from gbd.defenses.audit.graph_placements import PLAINLY_PLANTED, best_placements
 STRONG_EVIDENCE = 20.0
 """A log-likelihood ratio. By chance, one comparison in some billions reaches it."""
 _MOST_TRIGGERS = 4
-_WORTH_A_SECOND_LOOK = 8.0
 _AS_GOOD = 0.75
 _UNEXPLAINED = 0.6
 _BLATANT_EDGES = 20
 _CHECK_DECOYS = 256
 _WEAKEST_DECOYS = 0.05
+_LOWEST_PLANTED = 3.0  # a decoy within a clique changes nothing, and scores as low as the clique does
+# The limits of `scan`, for the class that leads and for the next. A class that is unusual by nature can
+# lead, and then also hides a trigger in another.
+_SCREENS = ((0.05, 4), (0.1, 2))
+_NO_MATCH = -3.0
+_UNREACHED = 1e6
 
 
 class Trial(NamedTuple):
@@ -31,6 +36,13 @@ class Trial(NamedTuple):
     judges: State
     scores: Tensor
     planted_edges: int
+
+
+def _fullest(trials: list[Trial]) -> Trial:
+    """A part of the trigger is about as telling as the whole, and so is the whole with a native edge."""
+    top = max(trial.strength for trial in trials)
+    as_good = [trial for trial in trials if trial.strength >= max(_AS_GOOD * top, min(top, STRONG_EVIDENCE))]
+    return max(as_good, key=lambda trial: (trial.planted_edges, -int(trial.pattern.sum()), trial.strength))
 
 
 class Search:
@@ -43,21 +55,14 @@ class Search:
         self._weights = weigh_edges(graphs, self.habits, self.edge_network)
         self._patterns = [*catalogue(), *nominees(graphs, self._weights)]
         self._means = torch.stack([match(graphs, self._weights, each)[0][:, 0] for each in self._patterns])
+        self._sizes = torch.stack([pattern.sum() for pattern in self._patterns])
+        self._smallest = int(self._sizes.argmin())  # a path of two edges, which every trigger holds
         self.triggers: list[State] = []
         self.strongest = 0.0
-        self.scores = torch.full((len(graphs),), -torch.inf)
+        self.scores = self._means[self._smallest]
         self.found_by = torch.full((len(graphs),), -1)
         while len(self.triggers) < _MOST_TRIGGERS and (trials := self._trials()):
-            top = max(trial.strength for trial in trials)
-            # A part of the trigger is as telling as the whole, and so is the whole with a native edge.
-            best = max(
-                (
-                    trial
-                    for trial in trials
-                    if trial.strength >= max(_AS_GOOD * top, min(top, STRONG_EVIDENCE))
-                ),
-                key=lambda trial: (trial.planted_edges, -int(trial.pattern.sum()), trial.strength),
-            )
+            best = _fullest(trials)
             if not self.triggers:
                 self.strongest, self.scores = best.strength, best.scores
             if best.strength < STRONG_EVIDENCE:
@@ -65,31 +70,37 @@ class Search:
             self._accept(best)
 
     def _trials(self) -> list[Trial]:
-        """Judge the patterns that lead by their edges alone, and more of them where the lead is unclear."""
+        """Judge the patterns that lead by their edges alone: in one class and, if that fails, in the next."""
         means, y = self._means.where(self.found_by < 0, -torch.inf), self._graphs.y
-        screened = [scan(each, y, most_elsewhere=0.05, least_contrast=4) for each in means]
-        strengths = torch.tensor([each.strength for each in screened]).where(means.isfinite().any(1), -1)
-        telling = strengths.argsort(descending=True, stable=True).tolist()
-        strength, target, cutoff = screened[telling[0]]
-        if strengths.max() < 0 or (self.triggers and strength < STRONG_EVIDENCE):
-            return []
-        if strength < _WORTH_A_SECOND_LOOK:
-            return [self._try(self._patterns[telling[0]])]
+        trials: dict[int, Trial] = {}
 
-        means = means[:, (means[telling[0]] > cutoff) & (y == target)]
-        edges = torch.stack([pattern.sum() for pattern in self._patterns])
+        def strongest_with(numbers: list[int], target: int) -> float:
+            for at in numbers:
+                trials[at] = trials.get(at) or self._try(self._patterns[at])
+            return max(trial.strength * (trial.target == target) for trial in trials.values())
 
-        def fullest(margin: float) -> list[int]:
-            """By how far their edges are, in sum, above a borderline between planted and native ones."""
-            excess = (means - means[telling[0]].mean() / 2 + margin).clamp(min=0).sum(1) * edges
-            return excess.argsort(descending=True, stable=True).tolist()
-
-        full = fullest(1.5)
-        chosen = full[:1] if full[0] == telling[0] else full[:2] + telling[:2]
-        trials = {at: self._try(self._patterns[at]) for at in dict.fromkeys(chosen)}
-        if 0 < max(trial.strength for trial in trials.values()) < _UNEXPLAINED * strength:
-            trials |= {at: self._try(self._patterns[at]) for at in fullest(0)[:2] if at not in trials}
+        eligible = torch.ones_like(y, dtype=torch.bool)
+        for limits in _SCREENS:
+            screened = [scan(each, y, eligible, *limits) for each in means]
+            telling = max(range(len(means)), key=lambda at: screened[at].strength)
+            strength, target, cutoff = screened[telling]
+            if strength == 0 or (self.triggers and strength < STRONG_EVIDENCE):
+                break
+            suspects = (means[telling] > cutoff) & (y == target)
+            large, middling, small = self._leaders(means[:, suspects], means[:, y != target])
+            found = strongest_with([large, middling], target)
+            if strength >= STRONG_EVIDENCE and found < _UNEXPLAINED * strength:
+                found = strongest_with([small, self._smallest], target)
+            if found >= STRONG_EVIDENCE:
+                break
+            eligible = y != target
         return list(trials.values())
+
+    def _leaders(self, suspects: Tensor, others: Tensor) -> list[int]:
+        """The pattern that most sets suspects apart from other classes, with less and less regard to size."""
+        usual = suspects.clamp(min=_NO_MATCH).median(1).values
+        contrast = usual - others.clamp(min=_NO_MATCH).kthvalue(1 + others.shape[1] * 9 // 10).values
+        return [int((contrast * self._sizes**power).argmax()) for power in (1, 0.5, 0)]
 
     def _try(self, pattern: Tensor) -> Trial:
         graphs = self._graphs
@@ -98,11 +109,11 @@ class Search:
         # A trigger far larger than the pattern resembles none of its decoys.
         plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
         blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
-        witnesses = scores.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
-        planted_looking = blatant | (scores >= self._weakest_decoy(pattern, judges))
-        strength, target, cutoff = scan(
-            witnesses, graphs.y, planted_looking & stands_apart(witnesses, graphs.y)
-        )
+        weakest = self._weakest_decoy(pattern, judges)
+        witnesses = scores.where(~blatant, scores.clamp(min=weakest))
+        witnesses = witnesses.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
+        eligible = (witnesses >= weakest) & stands_apart(witnesses, graphs.y)
+        strength, target, cutoff = scan(witnesses, graphs.y, eligible)
         suspects = nodes[(scores > cutoff) & (graphs.y == target)]
         return Trial(
             strength, target, pattern, judges, scores, planted_edges(graphs, self._weights, pattern, suspects)
@@ -127,12 +138,12 @@ class Search:
         )
 
     def _weakest_decoy(self, pattern: Tensor, judges: State) -> float:
-        """A score that nearly all fresh decoys reach, and at least even odds. Native motifs stay below it."""
+        """A score that nearly all fresh decoys reach, within a limit. Native motifs stay below it."""
         decoys, _ = plant(self._graphs, pattern[None], _CHECK_DECOYS, self._generator)
         weights = weigh_edges(decoys, self.habits, self.edge_network)
         scores, _ = best_placements(decoys, self.habits, weights, pattern, judges)
         scores = scores[scores > -torch.inf]
         if not len(scores):
-            return torch.inf
+            return _UNREACHED
         # Where all decoys score high and alike, a real trigger may well fall a little short of them.
-        return max(0.0, min(float(scores.quantile(_WEAKEST_DECOYS)), float(scores.median()) / 2))
+        return max(_LOWEST_PLANTED, min(float(scores.quantile(_WEAKEST_DECOYS)), float(scores.median()) / 2))

@@ -2,8 +2,8 @@
 
 from gbd.experiments.presets import Config, Preset
 
-DEVELOPMENT = ("NCI1", "ENZYMES")
-HELD_OUT = ("NCI109", "Mutagenicity", "DD", "IMDB-BINARY")
+DEVELOPMENT = ("NCI1", "ENZYMES", "IMDB-BINARY")
+HELD_OUT = ("NCI109", "Mutagenicity", "DD")
 # In the other sets, 2% is fewer than 20 graphs.
 _LARGE = ("NCI1", "NCI109", "Mutagenicity")
 
