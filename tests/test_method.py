@@ -7,9 +7,9 @@ from typing import Literal
 import pytest
 from pydantic import Field
 
-from gbd import memo, registry
+from gbd import load, memo, registry
 from gbd.attacks import Attack
-from gbd.defenses import Defense
+from gbd.defenses import Audit, Defense
 from gbd.errors import SettingError
 from gbd.method import Method
 from gbd.provenance import code_fingerprint, is_builtin
@@ -178,3 +178,8 @@ def test_using_a_method_does_not_change_its_fingerprint():
 def test_a_method_that_is_added_to_gbds_folder_is_keyed_by_its_code():
     added = type("Added", (Defense,), {"__module__": "gbd.defenses.added"})
     assert "code" in added().key()
+
+
+@pytest.mark.parametrize("name", ["synthetic-molecules", "synthetic-citations"])
+def test_the_audits_detector_for_a_task_is_built_in(name):
+    assert is_builtin(type(Audit().for_data(load(name))))
