@@ -8,10 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import pandas as pd
 from long_distance_claims import VERDICTS, Claim, claims
-from pages import markdown, percent
+from pages import markdown, percent, write_page
 
 from gbd.experiments import presets
 from gbd.report import Estimate, Report, Row, Table
@@ -20,7 +19,6 @@ from gbd.report.plots import table_plots
 
 HERE = Path(__file__).parent
 RUNS, COST = HERE / "long-distance-runs.csv", HERE / "long-distance-cost.csv"
-PAGE = HERE.parent / "results-long-distance.md"
 PLOTTED = ("table-3", "table-4", *(f"figure-{number}" for number in range(1, 6)), "targets")
 
 SETTINGS = ["dataset", "model", "attack", "defense"]
@@ -178,7 +176,7 @@ def cost() -> dict[str, float]:
     return {**rows[["trainings", "epochs"]].sum(), "gbd": rows["gbd_total_seconds"][0], **peers}
 
 
-def page(tables: Mapping[str, Table]) -> str:
+def write(tables: Mapping[str, Table]) -> None:
     tested = claims(tables)
     accuracy = [("accuracy", ours("clean_model_accuracy")), ("paper", paper("clean_model_accuracy"))]
     grids = {
@@ -188,8 +186,9 @@ def page(tables: Mapping[str, Table]) -> str:
     grids["ld-table-2"] = grid(tables["ld-table-2"].rows, accuracy)
     grids["ld-table-6"] = subsampling_grid(tables["ld-table-6"])
     grids["check"] = accuracy_check(tables["ld-table-2"])
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    return environment.from_string((HERE / "long-distance.md.jinja").read_text(encoding="utf-8")).render(
+    write_page(
+        "results-long-distance.md",
+        "long-distance.md.jinja",
         grids=grids,
         tests={name: f"*{claim.title}.*\n\n{claim_grid(claim)}" for name, claim in tested.items()},
         verdicts=markdown(["claim", *VERDICTS], ([each.title, *each.tally()] for each in tested.values())),
@@ -204,7 +203,7 @@ def main() -> None:
     if folder := parser.parse_args().folder:
         collect(folder)
     tables = read_tables()
-    PAGE.write_text(page(tables), encoding="utf-8")
+    write(tables)
     for name in PLOTTED:
         plot = next(table_plots(tables[f"ld-{name}"]))
         (HERE / f"long-distance-{name}.png").write_bytes(plot.render("png")["png"])
