@@ -18,6 +18,7 @@ import pyarrow
 
 ROOT = Path(__file__).parents[1]
 BUDGET_SECONDS = 0.7
+_LONG_SECONDS = 3
 
 # A child's peak starts at its parent's, so the parent has to be a small process.
 _LAUNCHER = """
@@ -89,8 +90,9 @@ def measure(call: Callable[[], object], budget: float = BUDGET_SECONDS, sample: 
     before = _reset_peak()
     times = [_seconds(call)]
     megabytes = max(_resident_megabytes("VmHWM") - before, 0)
-    # The first call warms up, unless it is so long that warming up is a small part of it.
-    while times[0] < 5 * budget and sum(times[1:]) < budget and len(times) < 1000:
+    # The first call warms up. Three more keep one garbage collection from deciding the median.
+    least = 0 if not budget or times[0] > _LONG_SECONDS else 1 if times[0] > _LONG_SECONDS / 5 else 3
+    while len(times) <= least or (least and sum(times[1:]) < budget and len(times) < 1000):
         times.append(_seconds(call))
     return Cost(statistics.median(times[1:] or times), megabytes)
 
