@@ -55,13 +55,18 @@ class RowFilter(NamedTuple):
             if finding.measure is not None:
                 cutoffs[finding.measure] = min(cutoffs[finding.measure], max(1, 0.8 * finding.weakest))
         signatures = [_signature(scene, finding, ordinary) for finding in findings]
+        offsets, leeways, leaf_degrees = (
+            np.array([each[1:] for each in signatures], np.float32).reshape(-1, 3).T
+        )
         overwrites = np.array([finding.overwrites for finding in findings], bool)
         hosts = [finding.rows for finding in findings if finding.overwrites]
         return cls(
             scene.norms,
             cutoffs,
             np.array([each[0] for each in signatures], np.float32).reshape(-1, len(scene.mean) + 2).T,
-            *np.array([each[1:] for each in signatures], np.float32).reshape(-1, 3).T,
+            offsets,
+            leeways,
+            leaf_degrees,
             overwrites,
             np.unique(np.concatenate([np.empty(0, int), *(scene.shared_columns(each) for each in hosts)])),
             np.array((~overwrites).any()),
