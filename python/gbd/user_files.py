@@ -48,10 +48,10 @@ def source_digest(code: Any) -> str:
 @cache
 def is_installed(file: str | Path) -> bool:
     """Whether it belongs to Python, to gbd or to an installed package."""
-    folders = [Path(__file__).parent, sysconfig.get_path("stdlib"), *site.getsitepackages()]
+    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
     inside = Path(file).resolve().is_relative_to
     return str(file).startswith("<frozen") or any(
-        inside(Path(folder).resolve()) for folder in (*folders, site.getusersitepackages())
+        inside(folder.resolve()) for folder in (Path(__file__).parent, *map(Path, folders))
     )
 
 
