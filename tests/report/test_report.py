@@ -9,7 +9,8 @@ from scipy import stats
 
 from gbd.errors import DataError
 from gbd.report import Report
-from gbd.report.grids import Grid
+from gbd.report.estimates import estimate
+from gbd.report.grids import Grid, _interval
 from gbd.report.latex import as_latex
 from gbd.report.sheets import as_csv
 from tests.report.studies import FORMULA, HOSTILE, write_folder, write_hostile_folder
@@ -151,3 +152,8 @@ def test_csv_keeps_signed_ids_and_line_breaks_and_disarms_formulas():
 def test_bare_records_are_refused_by_name():
     with pytest.raises(TypeError, match="source must be a study's folder"):
         Report([{"asr": 1.0}])
+
+
+def test_an_interval_stays_within_what_a_rate_can_be():
+    assert _interval(estimate([0.1, 0.9]), lowest=0) == "[0.0, 100.0]"
+    assert _interval(estimate([-0.5, 0.5])) == "[-100.0, 100.0]"

@@ -12,7 +12,9 @@ SHARED_COLUMNS = 4
 
 
 class PatternKernels(Protocol):
-    def edge_contexts(self, offsets: Tensor, neighbors: Tensor, edges: Tensor, absent: Tensor, /) -> Tensor: ...
+    def edge_contexts(
+        self, offsets: Tensor, neighbors: Tensor, edges: Tensor, absent: Tensor, /
+    ) -> Tensor: ...
     def match_pattern(
         self,
         node_offsets: Tensor,

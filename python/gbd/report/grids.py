@@ -48,7 +48,7 @@ def results_grid(table: Table, detector: bool = True) -> Grid:
         estimates = [row.estimate(metric) for row in table.rows]
         figures[heading] = [_with_spread(each.mean, each.sd) if each else _MISSING for each in estimates]
         if metric == "asr" and repeated:
-            figures["95% interval"] = [_interval(each) for each in estimates]
+            figures["95% interval"] = [_interval(each, lowest=0) for each in estimates]
         if metric in published:
             figures[f"paper's {heading}"] = [_published(row, metric) for row in table.rows]
 
@@ -131,10 +131,11 @@ def _with_spread(mean: float, spread: float | None) -> str:
     return _percent(mean) if spread is None else f"{_percent(mean)} ± {_percent(spread)}"
 
 
-def _interval(estimate: Estimate | None) -> str:
+def _interval(estimate: Estimate | None, lowest: float = -1) -> str:
+    """Cut to what a rate, or a difference of rates, can be."""
     if estimate is None or estimate.low is None or estimate.high is None:
         return _MISSING
-    return f"[{_percent(estimate.low)}, {_percent(estimate.high)}]"
+    return f"[{_percent(max(estimate.low, lowest))}, {_percent(min(estimate.high, 1))}]"
 
 
 def _edges(row: Row) -> str:
