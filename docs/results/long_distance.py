@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 from long_distance_claims import VERDICTS, Claim, claims
-from pages import markdown, percent, write_page
+from pages import markdown, percent, render
 
 from gbd.experiments import presets
 from gbd.report import Estimate, Report, Row, Table
@@ -18,6 +18,7 @@ from gbd.report.estimates import estimate
 from gbd.report.plots import table_plots
 
 HERE = Path(__file__).parent
+PAGE = HERE.parent / "results-long-distance.md"
 RUNS, COST = HERE / "long-distance-runs.csv", HERE / "long-distance-cost.csv"
 PLOTTED = ("table-3", "table-4", *(f"figure-{number}" for number in range(1, 6)), "targets")
 
@@ -176,7 +177,7 @@ def cost() -> dict[str, float]:
     return {**rows[["trainings", "epochs"]].sum(), "gbd": rows["gbd_total_seconds"][0], **peers}
 
 
-def write(tables: Mapping[str, Table]) -> None:
+def page(tables: Mapping[str, Table]) -> str:
     tested = claims(tables)
     accuracy = [("accuracy", ours("clean_model_accuracy")), ("paper", paper("clean_model_accuracy"))]
     grids = {
@@ -186,8 +187,7 @@ def write(tables: Mapping[str, Table]) -> None:
     grids["ld-table-2"] = grid(tables["ld-table-2"].rows, accuracy)
     grids["ld-table-6"] = subsampling_grid(tables["ld-table-6"])
     grids["check"] = accuracy_check(tables["ld-table-2"])
-    write_page(
-        "results-long-distance.md",
+    return render(
         "long-distance.md.jinja",
         grids=grids,
         tests={name: f"*{claim.title}.*\n\n{claim_grid(claim)}" for name, claim in tested.items()},
@@ -203,7 +203,7 @@ def main() -> None:
     if folder := parser.parse_args().folder:
         collect(folder)
     tables = read_tables()
-    write(tables)
+    PAGE.write_text(page(tables), encoding="utf-8")
     for name in PLOTTED:
         plot = next(table_plots(tables[f"ld-{name}"]))
         (HERE / f"long-distance-{name}.png").write_bytes(plot.render("png")["png"])

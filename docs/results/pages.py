@@ -19,8 +19,11 @@ def percent(value: float, sign: str = "", digits: int = 1) -> str:
     return f"{round(100 * value, digits) + 0.0:{sign}.{digits}f}".replace("-", "−")
 
 
-def write_page(name: str, template: str, **values: Any) -> None:
-    """Write docs/`name` from a template beside this file."""
+def render(template: str, **values: Any) -> str:
+    """Fill in a template beside this file."""
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-    page = environment.from_string((HERE / template).read_text(encoding="utf-8"))
-    (HERE.parent / name).write_text(page.render(**values), encoding="utf-8")
+    return environment.from_string((HERE / template).read_text(encoding="utf-8")).render(**values)
+
+
+def write_page(name: str, template: str, **values: Any) -> None:
+    (HERE.parent / name).write_text(render(template, **values), encoding="utf-8")

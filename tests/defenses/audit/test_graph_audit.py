@@ -91,6 +91,12 @@ def test_a_class_with_more_rings_is_no_backdoor_however_many_graphs_show_it():
     assert gbd.audit(synthetic.molecules(4000, seed=0)).verdict == "no_evidence"
 
 
+@pytest.mark.parametrize("rate", [0.05, 0.1])
+def test_a_clique_is_found_in_a_class_with_more_triangles_than_triggers(rate):
+    backdoor = LongDistance(p=1, rate=rate).fit(*prepare(gbd.load("synthetic-molecules")))
+    assert indices(gbd.audit(backdoor.data)) >= set(backdoor.truth.poisoned.tolist())
+
+
 def test_a_hump_stands_apart_and_a_tail_does_not():
     tail, hump = [8.0, 6, 6, 4, 4, 4, 4, *[2] * 8], [9.0, 8, 8, 2, -math.inf]
     apart = stands_apart(torch.tensor(tail + hump), torch.tensor([0] * len(tail) + [1] * len(hump)))

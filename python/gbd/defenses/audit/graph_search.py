@@ -25,6 +25,7 @@ _LOWEST_PLANTED = 3.0  # a decoy within a clique changes nothing, and scores as 
 # The limits of `scan`, for the class that leads and for the next. A class that is unusual by nature can
 # lead, and then also hides a trigger in another.
 _SCREENS = ((0.05, 4), (0.1, 2))
+_TOP_SUSPECTS = 20
 _NO_MATCH = -3.0
 _UNREACHED = 1e6
 
@@ -79,27 +80,33 @@ class Search:
                 trials[at] = trials.get(at) or self._try(self._patterns[at])
             return max(trial.strength * (trial.target == target) for trial in trials.values())
 
-        eligible = torch.ones_like(y, dtype=torch.bool)
+        eligible, in_reserve = torch.ones_like(y, dtype=torch.bool), []
         for limits in _SCREENS:
             screened = [scan(each, y, eligible, *limits) for each in means]
             telling = max(range(len(means)), key=lambda at: screened[at].strength)
             strength, target, cutoff = screened[telling]
             if strength == 0 or (self.triggers and strength < STRONG_EVIDENCE):
                 break
-            suspects = (means[telling] > cutoff) & (y == target)
-            large, middling, small = self._leaders(means[:, suspects], means[:, y != target])
+            suspects, others = means[:, (means[telling] > cutoff) & (y == target)], means[:, y != target]
+            large, middling, small = self._leaders(suspects.median(1).values, others)
+            # A native motif can bring in most of the suspects, and then only the top ones show the trigger.
+            top = suspects.topk(min(_TOP_SUSPECTS, suspects.shape[1])).values[:, -1]
+            in_reserve.append((self._leaders(top, others)[:1], target))
             found = strongest_with([large, middling], target)
             if strength >= STRONG_EVIDENCE and found < _UNEXPLAINED * strength:
                 found = strongest_with([small, self._smallest], target)
             if found >= STRONG_EVIDENCE:
                 break
             eligible = y != target
+        for numbers, target in in_reserve:
+            if not self.triggers and max(trial.strength for trial in trials.values()) < STRONG_EVIDENCE:
+                strongest_with(numbers, target)
         return list(trials.values())
 
     def _leaders(self, suspects: Tensor, others: Tensor) -> list[int]:
         """The pattern that most sets suspects apart from other classes, with less and less regard to size."""
-        usual = suspects.clamp(min=_NO_MATCH).median(1).values
-        contrast = usual - others.clamp(min=_NO_MATCH).kthvalue(1 + others.shape[1] * 9 // 10).values
+        usual = others.kthvalue(1 + others.shape[1] * 9 // 10).values
+        contrast = suspects.clamp(min=_NO_MATCH) - usual.clamp(min=_NO_MATCH)
         return [int((contrast * self._sizes**power).argmax()) for power in (1, 0.5, 0)]
 
     def _try(self, pattern: Tensor) -> Trial:
