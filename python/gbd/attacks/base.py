@@ -12,6 +12,7 @@ from gbd.archive import State
 from gbd.attacks.backdoor import Backdoor, D, Truth
 from gbd.data import Graphs, Split
 from gbd.data.graphs import check_graphs
+from gbd.data.split import check_split_type
 from gbd.errors import SettingError
 from gbd.global_state import seeded, torch_defaults
 from gbd.kernels._arguments import seed_number
@@ -55,8 +56,7 @@ class Attack(Tuned):
     def check(self, data: Any, split: Split) -> None:
         """Refuse, before any work, data that these settings do not suit."""
         self._check_task(data)
-        if not isinstance(split, Split):
-            raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
+        check_split_type(split)
         split.check(data)
         if self.target >= data.num_classes:
             raise SettingError(f"target is {self.target}, but the classes are 0 to {data.num_classes - 1}")

@@ -122,6 +122,11 @@ class Split:
         return digest(self.to_state())
 
 
+def check_split_type(split: object) -> None:
+    if not isinstance(split, Split):
+        raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
+
+
 def _distinct(ids: Any) -> np.ndarray:
     """A copy of `ids`, checked as a part of a split is."""
     return Split(as_integers(ids, "ids")).train.cpu().numpy()

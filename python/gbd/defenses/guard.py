@@ -11,6 +11,7 @@ from gbd.archive import PathLike, State
 from gbd.data import Split
 from gbd.data.alignment import aligned
 from gbd.data.graphs import check_graphs
+from gbd.data.split import check_split_type
 from gbd.defenses.signal import Signal, Unit, count, for_each_example, pruned
 from gbd.defenses.view import Data, restrict, without_labels
 from gbd.errors import DataError, SettingError
@@ -42,8 +43,7 @@ class Guard:
     def fitted(cls, defense: "Defense", data: Data, split: Split, seed: int) -> "Guard":
         """Run a defense on the restricted view of `data`."""
         _check_task(defense, data)
-        if not isinstance(split, Split):
-            raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
+        check_split_type(split)
         split.check(data)
         defense, seed = defense.for_data(without_labels(data)), seed_number(seed)
         view, origins = restrict(data, split, seed)

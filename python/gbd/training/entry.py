@@ -11,6 +11,7 @@ from gbd._native import resolve_device
 from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.data.graphs import check_graphs
+from gbd.data.split import check_split_type
 from gbd.data.tensors import as_ids
 from gbd.global_state import seeded, torch_defaults
 from gbd.kernels._arguments import seed_number
@@ -51,8 +52,7 @@ def train(
             hidden, layers, heads, dropout, self_loops, head. Those left out follow the task's protocol.
     """
     check_graphs(data)
-    if not isinstance(split, Split):
-        raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
+    check_split_type(split)
     seed = seed_number(seed)
     resolved = resolve_settings(model, data, **settings)
     split.check(data)

@@ -54,6 +54,9 @@ class Search:
         self.habits = fit_habits(graphs)
         self.edge_network = fit_edge_network(graphs, self.habits, generator)
         self._weights = weigh_edges(graphs, self.habits, self.edge_network)
+        # A trigger far larger than a pattern resembles none of its decoys.
+        plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
+        self._blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
         self._patterns = [*catalogue(), *nominees(graphs, self._weights)]
         self._means = torch.stack([match(graphs, self._weights, each)[0][:, 0] for each in self._patterns])
         self._sizes = torch.stack([pattern.sum() for pattern in self._patterns])
@@ -113,11 +116,8 @@ class Search:
         graphs = self._graphs
         judges = fit_judges(graphs, self.habits, self._weights, pattern, self._generator)
         scores, nodes = best_placements(graphs, self.habits, self._weights, pattern, judges)
-        # A trigger far larger than the pattern resembles none of its decoys.
-        plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
-        blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
         weakest = self._weakest_decoy(pattern, judges)
-        witnesses = scores.where(~blatant, scores.clamp(min=weakest))
+        witnesses = scores.where(~self._blatant, scores.clamp(min=weakest))
         witnesses = witnesses.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
         eligible = (witnesses >= weakest) & stands_apart(witnesses, graphs.y)
         strength, target, cutoff = scan(witnesses, graphs.y, eligible)
