@@ -6,6 +6,7 @@ from functools import cache
 
 import pytest
 import torch
+from torch.testing import assert_close
 
 import gbd
 from benchmarks import cuda as benchmark
@@ -80,6 +81,54 @@ def test_graph_attack_options_on_cuda(cuda, settings):
 @pytest.mark.parametrize(("task", "name"), methods("defense"))
 def test_defenses_on_cuda(cuda, task, name):
     assert_agrees_with_the_cpu(task, quick("attack", PLAIN_ATTACK[task]), quick("defense", name))
+
+
+@pytest.mark.parametrize(("task", "name"), methods("attack"))
+def test_an_attack_on_cuda_repeats_and_opens_on_any_device(cuda, task, name, tmp_path):
+    data, split = (part.to("cuda") for part in prepared(task))
+    first, second = (quick("attack", name).fit(data, split) for _ in range(2))
+    triggered = first.trigger(data, split.test).to("cpu")
+    assert triggered.fingerprint == second.trigger(data, split.test).to("cpu").fingerprint
+    first.save(tmp_path / "attack")
+    for device in ("cpu", "cuda"):
+        again = gbd.attacks.load(tmp_path / "attack").trigger(data.to(device), split.test).to("cpu")
+        assert_close(again.x, triggered.x)
+        if name != "lia":  # rounding decides between the nodes that a symmetry makes equally important
+            assert again.edge_index.equal(triggered.edge_index)
+
+
+@pytest.mark.parametrize(("task", "name"), methods("defense"))
+def test_a_defense_on_cuda_repeats_and_opens_on_any_device(cuda, task, name, tmp_path):
+    backdoor = quick("attack", PLAIN_ATTACK[task]).fit(*(part.to("cuda") for part in prepared(task)))
+    first, second = (quick("defense", name).fit(backdoor.data, backdoor.split) for _ in range(2))
+    for one, other in zip(first.signals, second.signals, strict=True):
+        assert one.scores.equal(other.scores)
+    first.save(tmp_path / "guard")
+    expected = [signal.scores.cpu() for signal in first.inspect(backdoor.data)]
+    for device in ("cpu", "cuda"):
+        signals = gbd.defenses.load(tmp_path / "guard").inspect(backdoor.data.to(device))
+        assert_close([signal.scores.cpu() for signal in signals], expected)
+
+
+@pytest.mark.parametrize("task", PLAIN_ATTACK)
+def test_data_on_cuda_is_saved_converted_and_audited(cuda, task, tmp_path):
+    here = prepared(task)[0]
+    there = here.to("cuda")
+    assert there.fingerprint == here.fingerprint
+    for path in (tmp_path / "data.npz", tmp_path / "tables"):
+        gbd.save(there, path)
+        assert gbd.load(path).edge_index.equal(here.edge_index)
+    assert type(here).from_pyg(there.to_pyg()).x.cpu().equal(here.x)
+    assert type(here).from_networkx(there.to_networkx()).edge_index.equal(here.edge_index)
+    assert gbd.audit(there).verdict == gbd.audit(here).verdict
+
+
+@pytest.mark.parametrize("task", PLAIN_ATTACK)
+def test_a_pyg_module_trains_on_cuda(cuda, task):
+    data, split = prepared(task)
+    module = gbd.train("gcn", data, split, epochs=0, dropout=0.0, device="cuda").model.to_pyg()
+    here, there = (gbd.train(module, data, split, epochs=2, device=device) for device in ("cpu", "cuda"))
+    assert_close(there.predict(data), here.predict(data), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("model", ["gin", "sage", "gat"])

@@ -45,7 +45,7 @@ class LoSplit(Defense):
         for _ in range(self.epochs - 1):
             stepper.step(batch, labels, loss=lambda logits: reverse_losses(logits, labels).mean())
             losses = reverse_losses(stepper.logits(batch), labels)
-            target = _most_varied(losses, labels)
+            target = _most_varied(losses.cpu(), labels.cpu())  # a GPU's bincount sums in any order
             threshold, gap = two_clusters(losses[labels == target].cpu())
             if gap > widest:
                 scores[supervised] = torch.where(labels == target, -losses, -2 * _REVERSE_SCALE)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gbd.data import NodeGraph
 from gbd.models.rectified import FeatureRows, affine
+from gbd.models.repeatable import added_at
 
 
 class EdgeToggles:
@@ -30,7 +31,7 @@ class EdgeToggles:
         degree = (1 + receivers.bincount(minlength=len(inputs))).float()[:, None]
         scale = degree.rsqrt()
         sent = scale * inputs
-        sums = sent.index_add(0, receivers, sent.index_select(0, senders))
+        sums = added_at(sent, receivers, sent.index_select(0, senders))
         there = present[self._asked, None]
 
         def passed_on(scale: Tensor, total: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ class EdgeToggles:
             """What v's other neighbours pass to it, once its degree has changed by this much."""
             shift = (degree[v] + change).clamp(min=1).rsqrt() - scale[v]
             each = there * passed_on(scale[u], far_sum + shift * own)
-            return torch.zeros_like(inputs).index_add_(0, v, each).index_select(0, v) - each
+            return added_at(torch.zeros_like(inputs), v, each).index_select(0, v) - each
 
         def at_v(wanted: bool) -> Tensor:
             change = float(wanted) - there.float()

@@ -12,6 +12,7 @@ from torch import Generator, Tensor, nn
 from gbd._native.layers import Activation
 from gbd.models.architecture import Architecture
 from gbd.models.neighbourhood import Messages
+from gbd.models.repeatable import rows_at
 from gbd.models.steps import Attend, Multiply, Propagate, Step
 
 RELU, ELU = 1, 2
@@ -72,7 +73,7 @@ class GCN(Layer):
         own[messages.receiver[messages.receiver == messages.sender]] = 0  # it has a loop already
         degree = own + messages.unseen + messages.total(messages.weight)
         scale = torch.where(degree > 0, degree, 1).rsqrt() * (degree > 0)
-        edges = scale.index_select(0, messages.receiver).mul_(scale.index_select(0, messages.sender))
+        edges = rows_at(scale, messages.receiver).mul_(rows_at(scale, messages.sender))
         return own * scale * scale, edges.mul_(messages.weight)
 
     def to_pyg(self, layers: Any) -> tuple[nn.Module, dict[str, Tensor]]:
@@ -116,7 +117,7 @@ class SAGE(Layer):
     def coefficients(self, messages: Messages) -> tuple[Tensor, Tensor]:
         degree = messages.unseen + messages.total(messages.weight)
         degree = torch.where(degree > 0, degree, 1)
-        return torch.ones_like(messages.unseen), messages.weight / degree.index_select(0, messages.receiver)
+        return torch.ones_like(messages.unseen), messages.weight / rows_at(degree, messages.receiver)
 
     def to_pyg(self, layers: Any) -> tuple[nn.Module, dict[str, Tensor]]:
         own, neighbours = self.weight.T.chunk(2)

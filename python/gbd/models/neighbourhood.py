@@ -9,6 +9,7 @@ from torch import Tensor
 from gbd._native import host
 from gbd._native.layers import SparseMatrix
 from gbd.data import Adjacency
+from gbd.models.repeatable import added_at
 
 
 class Messages(NamedTuple):
@@ -22,7 +23,7 @@ class Messages(NamedTuple):
 
     def total(self, values: Tensor) -> Tensor:
         """The sum of `values` at each receiver."""
-        return torch.zeros_like(self.unseen).index_add(0, self.receiver, values)
+        return added_at(torch.zeros_like(self.unseen), self.receiver, values)
 
 
 class Neighbourhood:

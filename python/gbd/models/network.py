@@ -15,6 +15,7 @@ from gbd.models import chain
 from gbd.models.architecture import Architecture
 from gbd.models.layers import LAYERS, Layer, linear
 from gbd.models.plan import Batch, Plan
+from gbd.models.repeatable import rows_at
 from gbd.models.steps import Multiply, Project, Propagate, Step
 
 
@@ -110,7 +111,7 @@ class Network(nn.Module):
         clock = torch.randint(2**62, (1,), device=parameters[0].device) if drops else None
         varied = batch.varied(x, projected, edge_weight)
         result = chain.differentiable(self.steps(clock, depth=layer), varied, parameters)
-        return result if layer is None else result.index_select(0, batch.places(layer))
+        return result if layer is None else rows_at(result, batch.places(layer))
 
     def _check_inputs(
         self, batch: Batch, x: Tensor | None, edge_weight: Tensor | None, projected: Tensor | None

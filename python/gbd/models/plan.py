@@ -21,6 +21,7 @@ from gbd.global_state import torch_defaults
 from gbd.models.features import Block, DenseRows, Features
 from gbd.models.neighbourhood import Neighbourhood
 from gbd.models.operator import Operator, refine
+from gbd.models.repeatable import rows_at
 
 if TYPE_CHECKING:
     from gbd.models.layers import Layer
@@ -157,7 +158,7 @@ class Batch:
             )
             operators = list(operators)
             for level, entries in enumerate(self._entries):
-                operators[level] = operators[level].with_weights(weights.index_select(0, entries))
+                operators[level] = operators[level].with_weights(rows_at(weights, entries))
         return Batch(self.plan, operators, inputs, self.rows)
 
     def places(self, layer: int) -> Tensor:
