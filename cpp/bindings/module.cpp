@@ -1,11 +1,13 @@
 // The entry point of every back end. The build names the module and says which device it serves.
 #include "bindings/tensor.hpp"
+#include "core/cuda_versions.hpp"
 
 namespace gbd::bindings {
 
 void bind_graphs(py::module_& module);
 void bind_statistics(py::module_& module);
 void bind_layers(py::module_& module);
+void bind_padding(py::module_& module);
 void bind_operators(py::module_& module);
 void bind_data(py::module_& module);
 void bind_patterns(py::module_& module);
@@ -34,8 +36,13 @@ PYBIND11_MODULE(GBD_MODULE, module) {
   bind_graphs(module);
   bind_statistics(module);
   bind_layers(module);
+  bind_padding(module);
 #ifdef GBD_CUDA_MODULE
   connect_to_torch(gbd::dlpack::GBD_CUDA_MODULE);
+  module.def("cuda_versions", [] {
+    const gbd::CudaVersions versions = gbd::cuda_versions();
+    return py::make_tuple(versions.module, versions.driver);
+  });
 #else
   connect_to_torch(gbd::dlpack::kCpu);
   bind_operators(module);

@@ -9,6 +9,7 @@ namespace {
 
 const dlpack::Exchange* exchange = nullptr;
 PyTypeObject* tensor_class = nullptr;
+py::handle current_cuda_device;
 int32_t module_device_type = dlpack::kCpu;
 
 std::string type_name(dlpack::Type type) {
@@ -40,6 +41,7 @@ void connect_to_torch(int32_t device_type) {
   exchange = tensor.attr("__dlpack_c_exchange_api__").cast<py::capsule>().get_pointer<dlpack::Exchange>();
   if (exchange->version.major != 1) throw py::import_error("gbd needs a torch that speaks DLPack 1.x");
   tensor_class = reinterpret_cast<PyTypeObject*>(tensor.release().ptr());
+  current_cuda_device = py::object(py::module_::import("torch.cuda").attr("current_device")).release();
   module_device_type = device_type;
 }
 
@@ -56,6 +58,7 @@ Call::Call(py::handle tensor) : device_(borrow(tensor, "the first argument").dev
     return;
   }
   if (exchange->current_stream(device_.type, device_.index, &stream_) != 0) throw py::error_already_set();
+  if (current_cuda_device().cast<int32_t>() == device_.index) return;
   // Through torch, which switches back without creating a context on a device that was never used.
   device_guard_ = py::module_::import("torch.cuda").attr("device")(device_.index);
   device_guard_.attr("__enter__")();

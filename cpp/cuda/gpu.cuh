@@ -65,6 +65,12 @@ inline int multiprocessors() {
   return count;
 }
 
+inline int driver_version() {
+  int version;
+  check(cudaDriverGetVersion(&version), "asking about the driver");
+  return version;
+}
+
 // Replaces each value by the sum of those before it.
 void exclusive_scan(Context& context, Span<int64_t> values);
 

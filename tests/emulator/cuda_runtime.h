@@ -13,6 +13,7 @@
 #include <functional>
 #include <utility>
 
+#define CUDART_VERSION 13000
 #define __global__
 #define __device__
 #define __launch_bounds__(...)
@@ -95,6 +96,11 @@ inline cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cud
 inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+inline cudaError_t cudaDriverGetVersion(int* version) {
+  *version = CUDART_VERSION;
+  return cudaSuccess;
+}
 
 inline cudaError_t cudaGetDevice(int* device) {
   *device = 0;

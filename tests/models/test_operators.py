@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 import torch
 from hypothesis import given
@@ -33,7 +34,7 @@ def native_matrix(dense):
 
 
 def as_dense(matrix):
-    offsets, indices, weights, columns = matrix
+    offsets, indices, weights, columns = *(part.cpu() for part in matrix[:3]), matrix[3]
     return scipy.sparse.csr_array((weights, indices, offsets), (len(offsets) - 1, columns)).toarray()
 
 
@@ -101,8 +102,9 @@ def test_large_products_are_right_and_the_same_on_any_threads(shape):
         out = matmul(*inputs)
         results.append([out, *torch.autograd.grad(out, inputs, slope)])
     torch.set_num_threads(before)
-    out = torch.addmm(bias, *inputs[:2])
-    expected = [out, *torch.autograd.grad(out, inputs, slope)]
+    exact = [part.double() for part in inputs]
+    out = torch.addmm(exact[2], *exact[:2])
+    expected = [out, *torch.autograd.grad(out, exact, slope.double())]
     for one, three, wanted in zip(*results, expected, strict=True):
         assert one.equal(three)
         agree(one.detach(), wanted.detach().numpy())
@@ -186,6 +188,29 @@ def test_cut_and_transpose(seed, rows, columns, ordered):
     operator = Operator(matrix)
     np.testing.assert_array_equal(as_dense(operator.transposed), as_dense(matrix).T)
     np.testing.assert_array_equal(as_dense(operator.with_weights(-matrix[2]).transposed), -as_dense(matrix).T)
+
+
+@given(SEEDS, st.lists(SIZES, min_size=1, max_size=5), st.integers(1, 2), SIZES, SIZES)
+def test_padded_cut(device, seed, sizes, parts, spare_nodes, spare_entries):
+    rng = np.random.default_rng(seed)
+    blocks = [random_sparse(rng, size, size * parts) for size in sizes]
+    a, node_offsets = scipy.linalg.block_diag(*blocks), np.cumsum([0, *sizes])
+    graphs = rng.integers(len(sizes), size=rng.integers(1, 9))
+    nodes_before = np.cumsum([0, *(sizes[graph] for graph in graphs)])
+    entries_before = np.cumsum([0, *(np.count_nonzero(blocks[graph]) for graph in graphs)])
+    layout = torch.tensor(np.stack([[*node_offsets[graphs], 0], nodes_before, entries_before]), device=device)
+    whole, room = Operator(native_matrix(a), device), int(nodes_before[-1]) + spare_nodes
+    layer, transposed, places, pooling, unpooling, nodes = backend(layout).cut_padded(
+        whole.matrix, whole.reversed, parts, layout, room, int(entries_before[-1]) + spare_entries
+    )
+    wanted_layer, wanted_pooling, wanted_nodes = reference.cut_padded(a, node_offsets, graphs, parts, room)
+    np.testing.assert_array_equal(as_dense(layer), wanted_layer)
+    np.testing.assert_array_equal(as_dense(transposed), wanted_layer.T)
+    np.testing.assert_allclose(as_dense(pooling), wanted_pooling, rtol=1e-7)
+    np.testing.assert_allclose(as_dense(unpooling), wanted_pooling.T, rtol=1e-7)
+    np.testing.assert_array_equal(nodes.cpu(), wanted_nodes)
+    used = int(entries_before[-1])
+    assert places[:used].equal(layer[1][:used].argsort(stable=True).int())
 
 
 @given(SEEDS, SIZES, SIZES)

@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -6,13 +8,15 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import gbd
+from gbd import _native
 from gbd._native import backend
 from gbd.data import Split, synthetic
 from gbd.models import operator, plan
 from gbd.training import loop
-from gbd.training.cuda import Replay
+from gbd.training.cuda import Recorder
 
 MOLECULES = synthetic.molecules(14, seed=0)
+CITATIONS = synthetic.citations(nodes=30, features=40, classes=3, edges=60, density=0.1, seed=0)
 SPLIT = Split(train=torch.arange(3, 14), val=torch.arange(3), test=torch.arange(0))
 
 
@@ -40,14 +44,21 @@ def capture_on_host(step):
 
 
 @pytest.mark.parametrize("name", ["gcn", "gin", "sage", "gat"])
-def test_padded_replayed_steps_train_as_plain_ones_do(device, monkeypatch, name):
-    train = partial(gbd.train, name, MOLECULES, SPLIT, epochs=3, batch_size=4, hidden=8, keep="last")
+@pytest.mark.parametrize(
+    ("data", "batch_size"),
+    [(MOLECULES, 4), (MOLECULES, 20), (MOLECULES, None), (CITATIONS, None), (CITATIONS, 6)],
+    ids=["graphs", "one short batch", "all graphs", "all nodes", "nodes"],
+)
+def test_replayed_steps_train_as_plain_ones_do(device, monkeypatch, name, data, batch_size):
+    if device.type == "cpu" and name == "gat" and data is CITATIONS:
+        pytest.skip("on the host, a step rebuilds the sparse features that dropout leaves")
+    train = partial(gbd.train, name, data, SPLIT, epochs=3, batch_size=batch_size, hidden=8, keep="last")
     expected = train()
     if device.type == "cpu":
-        monkeypatch.setattr(loop, "replay_for", partial(Replay, capture=capture_on_host))
+        monkeypatch.setattr(loop, "recorder_for", lambda device: Recorder(capture_on_host))
     found = train(device=device)
     assert_close(found.history, expected.history, rtol=1e-4, atol=1e-5)
-    assert_close(found.predict(MOLECULES), expected.predict(MOLECULES), rtol=1e-3, atol=1e-4)
+    assert_close(found.predict(data), expected.predict(data), rtol=1e-3, atol=1e-4)
 
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -71,6 +82,41 @@ def test_a_seed_decides_the_weights_on_cuda():
         gbd.train("gin", MOLECULES, SPLIT, epochs=5, batch_size=4, device="cuda") for _ in range(2)
     )
     assert_close(first.model.state_dict(), second.model.state_dict(), rtol=0, atol=0)
+
+
+@needs_cuda
+def test_threads_train_on_cuda_as_one_does():
+    def weights(seed):
+        fit = gbd.train("gcn", MOLECULES, SPLIT, seed, epochs=5, batch_size=4, device="cuda")
+        return fit.model.state_dict()
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(weights, range(8)))
+    assert_close(together, list(map(weights, range(8))), rtol=0, atol=0)
+
+
+@needs_cuda
+def test_trainings_on_cuda_give_their_memory_back():
+    held = []
+    for _ in range(8):
+        gbd.train("gcn", MOLECULES, SPLIT, epochs=2, batch_size=4, device="cuda")
+        held.append((torch.cuda.memory_allocated(), torch.cuda.memory_reserved()))
+    assert held[-1][0] <= held[2][0]
+    assert held[-1][1] <= held[2][1]
+
+
+@pytest.mark.parametrize(("driver", "refused"), [(12080, True), (13000, False), (14000, False)])
+def test_a_cuda_module_newer_than_the_driver_is_refused(monkeypatch, driver, refused):
+    module = SimpleNamespace(cuda_versions=lambda: (13020, driver))
+    monkeypatch.setattr(_native, "find_spec", lambda name: module)
+    monkeypatch.setattr(_native, "_module", lambda name: module)
+    monkeypatch.setattr(_native, "cuda", _native.cuda.__wrapped__)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    if refused:
+        with pytest.raises(gbd.SettingError, match=r"built with CUDA 13\.2, .* only CUDA 12\.8"):
+            _native.resolve_device("cuda")
+    else:
+        assert _native.resolve_device("cuda") == torch.device("cuda")
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -16,6 +16,8 @@ from gbd._native.layers import LayerKernels, OperatorKernels
 from gbd._native.patterns import PatternKernels
 from gbd._native.statistics import StatisticsKernels
 from gbd.errors import SettingError
+
+_REBUILD = "run, in its source folder: pip install --force-reinstall --no-deps . -C cmake.define.GBD_CUDA=ON"
 
 
 class Backend(GraphKernels, StatisticsKernels, LayerKernels, Protocol):
@@ -49,14 +51,30 @@ def host() -> Host:
     return _host
 
 
+class _CudaVersion(NamedTuple):
+    major: int
+    minor: int
+
+    @classmethod
+    def of(cls, number: int) -> "_CudaVersion":
+        return cls(number // 1000, number % 1000 // 10)
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
 @cache
 def cuda() -> Backend:
     if find_spec(f"{__name__}._cuda") is None:
+        raise SettingError(f"this gbd was built without CUDA; put nvcc on PATH and {_REBUILD}")
+    module = _module("_cuda")
+    built, driver = map(_CudaVersion.of, module.cuda_versions())
+    if 0 < driver.major < built.major:  # a driver runs all of its own major version
         raise SettingError(
-            "this gbd was built without CUDA; put nvcc on PATH and run, in its source folder: "
-            "pip install --force-reinstall --no-deps . -C cmake.define.GBD_CUDA=ON"
+            f"this gbd was built with CUDA {built}, but the driver runs only CUDA {driver}; update the "
+            f"driver, or put the nvcc of CUDA {driver.major} on PATH and {_REBUILD}"
         )
-    return _module("_cuda")
+    return module
 
 
 def backend(tensor: torch.Tensor) -> Backend:

@@ -1,4 +1,4 @@
-"""The training operators of cpp/core/layers.hpp and cpp/core/operators.hpp."""
+"""The training operators of layers.hpp, padding.hpp and operators.hpp in cpp/core."""
 
 from typing import Protocol
 
@@ -59,6 +59,10 @@ class LayerKernels(Protocol):
     def adam(
         self, weights: Tensor, gradient: Tensor, moments: Tensor, rate: float, decay: float, clock: Tensor, /
     ) -> None: ...
+    def cut_padded(
+        self, a: SparseMatrix, reversed: Reversed, parts: int, layout: Tensor, nodes: int, entries: int, /
+    ) -> tuple[SparseMatrix, SparseMatrix, Tensor, SparseMatrix, SparseMatrix, Tensor]:
+        """The layer's matrix, transpose and places; the pooling's matrix and transpose; the nodes."""
 
 
 class OperatorKernels(Protocol):

@@ -22,6 +22,16 @@ class Operator:
         self._transposed: SparseMatrix | None = None
         self._reversed: Reversed | None = None
 
+    @classmethod
+    def prepared(
+        cls, matrix: SparseMatrix, transposed: SparseMatrix, places: Tensor | None = None
+    ) -> "Operator":
+        """One that needs nothing from the host. `places` are those in `matrix` of the transpose's entries."""
+        operator = cls(matrix)
+        operator._transposed = transposed
+        operator._reversed = None if places is None else (transposed[0], transposed[1], places)
+        return operator
+
     @property
     def transposed(self) -> SparseMatrix:
         if self._transposed is None:

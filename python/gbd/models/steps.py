@@ -68,13 +68,9 @@ class Project(Step):
     ) -> None:
         pieces = [gradient] if len(saved) == 1 else gradient.split([_length(block) for block in saved])
         if (total := wanted.get(id(self.weight))) is not None:
-            total.zero_()
-            for block, piece in zip(saved, pieces, strict=True):
-                if isinstance(block, Operator):
-                    total += native.sparse_product(block.transposed, piece, None, None, None)
-                elif not block.projected:
-                    native.weight_gradient(block.matrix, block.rows, piece, part := torch.empty_like(total))
-                    total += part
+            self._weight_gradient(native, saved[0], pieces[0], total)
+            for block, piece in zip(saved[1:], pieces[1:], strict=True):
+                total += self._weight_gradient(native, block, piece, torch.empty_like(total))
         last, piece = batch.inputs[-1], pieces[-1]
         if isinstance(last, DenseRows) and id(last.matrix) in wanted:
             if not last.projected:
@@ -90,6 +86,14 @@ class Project(Step):
         if block.projected:
             return native.activate(block.matrix, block.rows, None, None)
         return native.dense_product(block.matrix, block.rows, self.weight, False, None, None, None)
+
+    def _weight_gradient(self, native: Backend, block: Block, gradient: Tensor, out: Tensor) -> Tensor:
+        if isinstance(block, Operator):
+            return out.copy_(native.sparse_product(block.transposed, gradient, None, None, None))
+        if block.projected:
+            return out.zero_()
+        native.weight_gradient(block.matrix, block.rows, gradient, out)
+        return out
 
     def _dropped(self, native: Backend, block: Block, at: int) -> Block:
         if isinstance(block, Operator):  # a zero stays one, so only the stored values need a mask

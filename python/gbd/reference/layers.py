@@ -31,3 +31,19 @@ def cut(a: NDArray, rows: NDArray) -> tuple[NDArray, NDArray]:
     """Those rows without the columns that none of them reads, and the columns that are left."""
     read = np.flatnonzero(a[rows].any(axis=0))
     return a[rows][:, read], read
+
+
+def cut_padded(
+    a: NDArray, node_offsets: NDArray, graphs: NDArray, parts: int, room: int
+) -> tuple[NDArray, NDArray, NDArray]:
+    """For those graphs and `room` nodes: their blocks of `a`, their mean pooling, and their nodes."""
+    layer, pooling, nodes = np.zeros((room, room * parts)), np.zeros((len(graphs), room)), np.zeros(room, int)
+    top = 0
+    for at, graph in enumerate(graphs):
+        first, end = node_offsets[graph : graph + 2]
+        bottom = top + end - first
+        layer[top:bottom, top * parts : bottom * parts] = a[first:end, first * parts : end * parts]
+        pooling[at, top:bottom] = 1 / max(end - first, 1)
+        nodes[top:bottom] = range(first, end)
+        top = bottom
+    return layer, pooling, nodes

@@ -1,4 +1,4 @@
-"""One epoch's optimiser steps: over shuffled batches, over one whole batch, or replayed on a GPU."""
+"""One epoch's optimiser steps: over shuffled batches, or over one whole batch."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gbd.training.cuda import Replay
+from gbd.training.cuda import Recorder
+from gbd.training.padding import PaddedSteps
 
 Loss = Callable[[Tensor, Tensor, int], Tensor]
 
@@ -24,12 +25,16 @@ class Epochs:
     batch_size: int | None
     shuffler: torch.Generator
     loss: Loss | None
-    replay: Replay | None
+    recorder: Recorder | None
+    """Given only if the steps can be recorded, as they are the same in each epoch but for their batches."""
+    padded: PaddedSteps | None
     _whole: Any = None
 
     def run(self, epoch: int) -> None:
-        if self.replay and self.batch_size:
-            return self.replay.run(self.shuffled(), self.batch_size)
+        if self.padded and self.batch_size:
+            return self.padded.run(self.shuffled(), self.batch_size)
+        if self.recorder and self.batch_size is None:
+            return self.recorder.run("step", partial(self.stepper.step, *self.whole()[:2]))
         for batch, y, ids in self._batches():
             if self.loss is None:
                 self.stepper.step(batch, y)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,10 +13,11 @@ from gbd.data import GraphSet, NodeGraph, Split
 from gbd.errors import SettingError
 from gbd.models import Network
 from gbd.training.batches import inference_batches, plan_for
-from gbd.training.cuda import replay_for
+from gbd.training.cuda import recorder_for
 from gbd.training.epochs import Epochs, Loss
 from gbd.training.fit import Fit
 from gbd.training.modules import ModuleStepper
+from gbd.training.padding import PaddedSteps
 from gbd.training.stepper import Stepper
 
 Augment = Callable[[Any, int], GraphSet | NodeGraph]
@@ -40,14 +42,23 @@ def run(
         else ModuleStepper(model, rate, decay, data)
     )
     watched = split.val[:0] if track is None else track
-    plan = plan_for(model, data, torch.cat([split.train, split.val, watched]))
+    batch_size = settings["batch_size"]
+    recorder = recorder_for(data.device) if isinstance(model, Network) and not (loss or augment) else None
+    padded = None
+    if recorder and batch_size and isinstance(data, GraphSet) and not data.x.is_sparse:
+        padded = PaddedSteps(stepper, data, recorder)
+    plan = plan_for(
+        model, data, torch.cat([split.val, watched] if padded else [split.train, split.val, watched])
+    )
     validation, val_labels = list(inference_batches(plan, data, split.val)), data.y[split.val]
+    val_totals = torch.zeros_like(stepper.totals)
+    validate = partial(_validate, stepper, validation, val_labels, val_totals)
     tracking = list(inference_batches(plan, data, watched))
     shuffler = torch.Generator().manual_seed(seed)
-    replay = None if loss or augment else replay_for(stepper, data)
-    epochs = Epochs(stepper, plan, data.y, split.train, settings["batch_size"], shuffler, loss, replay)
-    one_batch = data.task == "node" and not settings["batch_size"] and not augment
-    if one_batch and isinstance(stepper, Stepper) and stepper.reuses_projection:
+    epochs = Epochs(stepper, plan, data.y, split.train, batch_size, shuffler, loss, recorder, padded)
+    one_batch = data.task == "node" and not batch_size and not augment
+    # A recorded step cannot start from a product that the validation before it made.
+    if one_batch and not recorder and isinstance(stepper, Stepper) and stepper.reuses_projection:
         plan.share_inputs([epochs.whole()[0], *validation])
 
     history: list[dict[str, Any]] = []
@@ -59,9 +70,14 @@ def run(
             epochs.use(plan_for(model, augmented, split.train), augmented.y)
         stepper.totals.zero_()
         epochs.run(epoch)
+        if validation and recorder:
+            recorder.run("validation", validate)
+        elif validation:
+            validate()
         record = {"epoch": epoch, "train_loss": stepper.totals.tolist()[0] / len(split.train)}
         if validation:
-            record |= _validate(_logits(stepper, validation), val_labels)
+            val_loss, right = val_totals.tolist()
+            record |= {"val_loss": val_loss / len(val_labels), "val_accuracy": right / len(val_labels)}
         if not all(map(math.isfinite, record.values())):
             raise SettingError(
                 f"the loss is not finite in epoch {epoch}: lower lr, or scale the features down"
@@ -93,8 +109,6 @@ def _logits(stepper: Any, batches: list[Any]) -> Tensor:
     return torch.cat([stepper.logits(batch) for batch in batches])
 
 
-def _validate(logits: Tensor, y: Tensor) -> dict[str, float]:
-    totals = logits.new_zeros(2, dtype=torch.float64)
-    backend(logits).cross_entropy(logits, y, totals, False)
-    loss, right = totals.tolist()
-    return {"val_loss": loss / len(y), "val_accuracy": right / len(y)}
+def _validate(stepper: Any, batches: list[Any], y: Tensor, totals: Tensor) -> None:
+    """Leaves the summed loss and the number of right predictions in `totals`."""
+    backend(y).cross_entropy(_logits(stepper, batches), y, totals.zero_(), False)

@@ -1,113 +1,84 @@
-"""Batches of graphs that are cut on the data's device, in shapes that are known beforehand.
+"""Batches of graphs that are cut on the data's device, and padded to a few shapes.
 
-A set's operator is block diagonal, and so is its transpose. A batch is some of the blocks, followed by empty
-rows and unused entries up to its capacity. No graph pools an empty row, so none reaches a gradient.
+The host only lays each batch out. A step reads the layout from a fixed place, so one recorded step serves
+every batch of its shape.
 """
 
+from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from gbd._native import host
-from gbd._native.layers import Reversed, SparseMatrix
+from gbd._native import backend
 from gbd.data import GraphSet
 from gbd.models import Batch, Network
 from gbd.models.features import DenseRows
 from gbd.models.operator import Operator
+from gbd.training.cuda import Recorder
+from gbd.training.stepper import Stepper
 
 
-class Capacity(NamedTuple):
+class Shape(NamedTuple):
+    """A batch's number of graphs, and its room for nodes and for entries of the operator."""
+
+    graphs: int
     nodes: int
     entries: int
 
 
-class Ranges(NamedTuple):
-    """Ranges laid end to end. The places past the last one all stand for its end."""
-
-    ends: Tensor
-    owner: Tensor
-    """For each place, its range."""
-    shift: Tensor
-    """For each range, its old start minus its new one."""
-    source: Tensor
-    """For each place, the old one."""
-
-    @classmethod
-    def pack(cls, starts: Tensor, sizes: Tensor, places: int) -> "Ranges":
-        ends = sizes.cumsum(0)
-        place = torch.arange(places, device=ends.device).minimum(ends[-1])
-        owner, shift = torch.searchsorted(ends[:-1], place, right=True), starts + sizes - ends
-        return cls(ends, owner, shift, place + shift[owner])
-
-
-class _Prepared(Operator):
-    """An operator that needs nothing from the host."""
-
-    def __init__(
-        self, matrix: SparseMatrix, transposed: SparseMatrix, reversed: Reversed | None = None
-    ) -> None:
-        super().__init__(matrix)
-        self._transposed, self._reversed = transposed, reversed
-
-
 class PaddedBatches:
+    """A layout is [4, graphs + 1]: first nodes in the set, nodes before, entries before, and labels."""
+
     def __init__(self, network: Network, data: GraphSet) -> None:
-        self.plan, self.x = network.plan(data, compress=False), data.x
-        matrix, self.parts = self.plan.levels[0]
+        self._plan, self._x = network.plan(data, compress=False), data.x
+        matrix, self._parts = self._plan.levels[0]
+        whole = Operator(matrix, data.device)
+        self._matrix, self._reversed = whole.matrix, whole.reversed
         node_offsets = data.node_offsets.cpu()
-        bounds = torch.stack([node_offsets, matrix[0][node_offsets]])
-        self.sizes = bounds.diff()
-        """[2, graphs], on the host: each graph's nodes and entries."""
-        self._ranges = torch.cat([bounds[:, :-1], self.sizes]).to(data.device)
-        self._matrix = _with_spare_entry(*matrix[:3], device=data.device)
-        self._reversed = _with_spare_entry(*host().reverse(matrix), device=data.device)
+        sizes = torch.stack([node_offsets, matrix[0][node_offsets]]).diff()
+        self._graphs = torch.stack([node_offsets[:-1], *sizes, data.y.cpu()])
 
-    def cut(self, ids: Tensor, capacity: Capacity) -> Batch:
-        """Never waits for the device, so it can be captured in a CUDA graph."""
-        first_node, first_entry, node_counts, entry_counts = self._ranges[:, ids]
-        nodes = Ranges.pack(first_node, node_counts, capacity.nodes + 1)
-        entries = Ranges.pack(first_entry, entry_counts, capacity.entries)
-        columns = nodes
-        if self.parts > 1:
-            columns = Ranges.pack(
-                first_node * self.parts, node_counts * self.parts, capacity.nodes * self.parts + 1
-            )
-        layer = self._layer(nodes, columns, entries)
-        features = DenseRows(self.x, nodes.source[:-1].clamp(max=len(self.x) - 1).int())
-        return Batch(
-            self.plan, [*[layer] * self.plan.depth, _mean_pooling(nodes, node_counts)], [features], []
+    def layouts(self, order: Tensor, batch_size: int) -> Iterator[tuple[Tensor, Shape]]:
+        """Each batch's layout, on the device, and the powers of two that hold it."""
+        order = order.cpu()
+        for part in order.tensor_split([len(order) - len(order) % batch_size]):
+            if not len(part):
+                continue
+            ids = part.view(-1, min(batch_size, len(part)))
+            first_nodes, nodes, entries, labels = self._graphs[:, ids]
+            before = pad(torch.stack([nodes, entries]).cumsum(2), (1, 0))
+            layouts = torch.stack([pad(first_nodes, (0, 1)), *before, pad(labels, (0, 1))], dim=1)
+            for layout, totals in zip(layouts.to(self._x.device), before[..., -1].T.tolist(), strict=True):
+                yield layout, Shape(ids.shape[1], *(1 << total.bit_length() for total in totals))
+
+    def cut(self, layout: Tensor, shape: Shape) -> tuple[Batch, Tensor]:
+        """The batch and its labels. Never waits for the device, so it can be recorded."""
+        matrix, transposed, places, pooling, unpooling, nodes = backend(layout).cut_padded(
+            self._matrix, self._reversed, self._parts, layout[:3], shape.nodes, shape.entries
         )
-
-    def _layer(self, rows: Ranges, columns: Ranges, entries: Ranges) -> Operator:
-        def take(blocks: tuple[Tensor, ...], down: Ranges, across: Ranges) -> tuple[Tensor, Tensor, Tensor]:
-            offsets, indices, values = blocks
-            return (
-                offsets[down.source] - entries.shift[down.owner],
-                (indices[entries.source] - across.shift[entries.owner]).int(),
-                values[entries.source],
-            )
-
-        offsets, indices, weights = take(self._matrix, rows, columns)
-        back_offsets, back_indices, old_places = take(self._reversed, columns, rows)
-        places = (old_places - entries.shift[entries.owner]).int()
-        return _Prepared(
-            (offsets, indices, weights, len(back_offsets) - 1),
-            (back_offsets, back_indices, self._matrix[2][old_places], len(offsets) - 1),
-            (back_offsets, back_indices, places),
-        )
+        layer = Operator.prepared(matrix, transposed, places)
+        operators = [*[layer] * self._plan.depth, Operator.prepared(pooling, unpooling)]
+        return Batch(self._plan, operators, [DenseRows(self._x, nodes)], []), layout[3, :-1]
 
 
-def _with_spare_entry(offsets: Tensor, *by_entry: Tensor, device: torch.device) -> tuple[Tensor, ...]:
-    """Unused places read the entry after their batch's last, which the set's last graph lacks."""
-    return offsets.to(device), *(torch.cat([values, values.new_zeros(1)]).to(device) for values in by_entry)
+class PaddedSteps:
+    """Takes the optimiser's steps on padded batches, and records one for each shape."""
 
+    def __init__(self, stepper: Stepper, data: GraphSet, recorder: Recorder) -> None:
+        self._stepper, self._recorder = stepper, recorder
+        self._batches = PaddedBatches(stepper.network, data)
+        self._slots: dict[Shape, Tensor] = {}
 
-def _mean_pooling(nodes: Ranges, counts: Tensor) -> Operator:
-    place = torch.arange(len(nodes.owner), device=counts.device)
-    owner = nodes.owner[:-1]
-    shares, offsets = (1 / counts).float()[owner], torch.nn.functional.pad(nodes.ends, (1, 0))
-    return _Prepared(
-        (offsets, place[:-1].int(), shares, len(owner)),
-        (place.minimum(nodes.ends[-1]), owner.int(), shares, len(counts)),
-    )
+    def run(self, order: Tensor, batch_size: int) -> None:
+        """One epoch, over the graphs in that order."""
+        for layout, shape in self._batches.layouts(order, batch_size):
+            if shape not in self._slots:
+                self._slots[shape] = torch.empty_like(layout)
+            self._slots[shape].copy_(layout)
+            self._recorder.run(shape, partial(self._step, shape))
+
+    def _step(self, shape: Shape) -> None:
+        self._stepper.step(*self._batches.cut(self._slots[shape], shape))
