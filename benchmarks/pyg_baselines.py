@@ -83,9 +83,9 @@ def fit(model: Any, train: Examples, val: Examples, epochs: int, decay: float, f
 
 
 def prepared_edges(name: str, graph: Data, style: str) -> tuple[Tensor, ...]:
-    """Normalised once; as a sparse matrix, or with style "compiled" as the lists that torch.compile needs."""
+    """Normalised once; as a matrix with style "sparse", and else as lists, which torch.compile needs."""
     edges = gcn_norm(graph.edge_index, None, graph.num_nodes) if name == "gcn" else (graph.edge_index,)
-    if style == "compiled" or name == "gat":  # GATConv turns a matrix back into lists
+    if style != "sparse" or name == "gat":  # GATConv turns a matrix back into lists
         return edges
     return (to_torch_csr_tensor(*edges, size=graph.num_nodes),)
 
@@ -99,7 +99,7 @@ def graph_training(
     style: str,
     device: str = "cpu",
 ) -> Callable[[int], None]:
-    """Gives train(epochs). Styles: "idiomatic"; "sparse" and "compiled", whose batches are built here."""
+    """Gives train(epochs). Styles: "idiomatic"; "sparse", "lists" and "compiled", batched here."""
 
     def example(batch: Batch) -> Example:
         batch = batch.to(device)

@@ -24,6 +24,8 @@ INDEXING = {"__getitem__", "__setitem__", "index_put", "index_put_"}
 
 def _storage(tensor):
     with torch._C.DisableTorchFunction():
+        if tensor.layout == torch.sparse_csr:
+            return tensor.values().untyped_storage()
         return (tensor._values() if tensor.is_sparse else tensor).untyped_storage()
 
 

@@ -148,5 +148,6 @@ def test_the_command_line_on_cuda(cuda, task, defense, tmp_path, capsys):
 def test_the_cuda_benchmarks_run(cuda):
     for case in benchmark.cases(scale=1e-3):
         assert isinstance(case.ours(), torch.Tensor | gbd.GraphSet | gbd.training.Fit)
-        if case.peer:
-            case.peer()
+        for ways in case.peers.values():
+            for call in ways:
+                call()

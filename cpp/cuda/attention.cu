@@ -41,7 +41,7 @@ Softmax compute_softmax(Context& context, const Attention& attention, Matrix<con
   const auto present_logit = [=] __device__(int64_t row, int64_t e, int head) {
     return a.weights[e] != 0 ? softmax.logit(row, e, head) : -INFINITY;
   };
-  reduce_rows<Maximum>(context, a.offsets, a.rows, heads, present_logit, Finish{{}, tops});
+  reduce_rows<Maximum>(context, a, heads, present_logit, Finish{{}, tops});
   const auto weighted_power = [=] __device__(int64_t row, int64_t e, int head) {
     const float gap = softmax.logit(row, e, head) - tops.row(row)[head];
     const float power = softmax.powers.row(e)[head] =
@@ -49,10 +49,10 @@ Softmax compute_softmax(Context& context, const Attention& attention, Matrix<con
     softmax.coefficients.row(e)[head] = a.weights[e] * power * softmax.kept(e, head);
     return a.weights[e] * power;
   };
-  reduce_rows<Sum>(context, a.offsets, a.rows, heads, weighted_power,
-                   [=] __device__(int64_t row, int head, float sum) {
-                     softmax.scales.row(row)[head] = 1 / (sum + 1e-16f);
-                   });
+  reduce_rows<Sum, kTermWrites>(context, a, heads, weighted_power,
+                                [=] __device__(int64_t row, int head, float sum) {
+                                  softmax.scales.row(row)[head] = 1 / (sum + 1e-16f);
+                                });
   return softmax;
 }
 
@@ -69,7 +69,7 @@ void differentiate_softmax(Context& context, const Softmax& softmax, Matrix<cons
     const float slope = by_logit.row(e)[head] = softmax.kept(e, head) * Team{0, 1, true}.dot(from, to, width);
     return a.weights[e] * softmax.powers.row(e)[head] * slope;
   };
-  reduce_rows<Sum>(context, a.offsets, a.rows, heads, weighted_slope, Finish{{}, sums});
+  reduce_rows<Sum, kTermWrites>(context, a, heads, weighted_slope, Finish{{}, sums});
   const auto logit_gradient = [=] __device__(int64_t row, int64_t e, int head) {
     const float scale = softmax.scales.row(row)[head], mean = sums.row(row)[head] * scale;
     softmax.coefficients.row(e)[head] *= scale;
@@ -77,7 +77,7 @@ void differentiate_softmax(Context& context, const Softmax& softmax, Matrix<cons
     return by_logit.row(e)[head] =
                by_weight * a.weights[e] * (softmax.raw_logit(row, e, head) > 0 ? 1 : kAttentionSlope);
   };
-  reduce_rows<Sum>(context, a.offsets, a.rows, heads, logit_gradient, Finish{{}, by_target});
+  reduce_rows<Sum, kTermWrites>(context, a, heads, logit_gradient, Finish{{}, by_target});
 }
 
 }  // namespace gpu
@@ -99,7 +99,7 @@ void attend(Context& context, const Attention& attention, const Epilogue& epilog
   const auto message = [=] __device__(int64_t, int64_t e, int column) {
     return softmax.coefficients.row(e)[column / width] * attention.z.row(attention.a.indices[e])[column];
   };
-  reduce_rows<Sum>(context, attention.a.offsets, out.rows, out.cols, message,
+  reduce_rows<Sum>(context, attention.a, out.cols, message,
                    [=] __device__(int64_t row, int column, float sum) {
                      finish(row, column, sum * softmax.scales.row(row)[column / width]);
                    });
@@ -124,11 +124,11 @@ void attend_backward(Context& context, const Attention& attention, Csr transpose
     if (vector < heads) return by_logit.row(e)[vector];
     return e == a.offsets[row] ? by_target.row(row)[vector - heads] : 0.f;
   };
-  reduce_rows<Sum>(context, transposed.offsets, transposed.rows, 2 * heads, by_score, Finish{{}, out.scores});
+  reduce_rows<Sum>(context, transposed, 2 * heads, by_score, Finish{{}, out.scores});
   const auto by_message = [=] __device__(int64_t, int64_t t, int column) {
     return softmax.coefficients.row(entries[t])[column / width] * gradient.row(transposed.indices[t])[column];
   };
-  reduce_rows<Sum>(context, transposed.offsets, transposed.rows, out.z.cols, by_message,
+  reduce_rows<Sum>(context, transposed, out.z.cols, by_message,
                    [=] __device__(int64_t node, int column, float sum) {
                      const float* by_scores = out.scores.row(node) + column / width;
                      out.z.row(node)[column] = sum + by_scores[0] * attention.vectors.row(0)[column] +

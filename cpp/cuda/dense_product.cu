@@ -8,11 +8,15 @@
 namespace gbd {
 namespace gpu {
 
-constexpr int kTile = 64, kDepth = 16, kOwn = 4;
+constexpr int kTile = 64, kDepth = 32, kOwn = Packet<float>::kSize;
 static_assert(kTile * kTile == kBlock * kOwn * kOwn);
 
 // slab[k][i]. The padding spreads a transposed write over the banks, and keeps rows aligned.
 using Slab = float[kDepth][kTile + 4];
+
+// One thread's part of a slab, on its way there.
+constexpr int kRounds = kTile * kDepth / kBlock;
+using Share = float[kRounds];
 
 // A factor, indexed by (i, k) where k is summed over: k runs along its rows, or down them.
 template <bool SumsAlongRows>
@@ -22,17 +26,27 @@ struct Factor {
   GBD_SHARED int64_t extent() const { return SumsAlongRows ? rows.count : rows.matrix.cols; }
   GBD_SHARED int64_t depth() const { return SumsAlongRows ? rows.matrix.cols : rows.count; }
 
-  // Neighbouring threads read neighbouring addresses. What lies outside the factor is zero.
-  __device__ void load(int64_t first, int64_t k_begin, int64_t k_end, Slab& slab) const {
+  // What lies outside the factor is zero.
+  __device__ void fetch(int64_t first, int64_t k_begin, int64_t k_end, Share& share) const {
 #pragma unroll
-    for (int round = 0; round < kTile * kDepth / kBlock; ++round) {
-      const int at = round * kBlock + threadIdx.x;
-      const int i = SumsAlongRows ? at / kDepth : at % kTile, k = SumsAlongRows ? at % kDepth : at / kTile;
-      const bool inside = first + i < extent() && k_begin + k < k_end;
-      slab[k][i] = !inside         ? 0
-                   : SumsAlongRows ? rows.row(first + i)[k_begin + k]
-                                   : rows.row(k_begin + k)[first + i];
+    for (int round = 0; round < kRounds; ++round) {
+      const int64_t i = first + own_i(round), k = k_begin + own_k(round);
+      const bool inside = i < extent() && k < k_end;
+      share[round] = !inside ? 0 : SumsAlongRows ? rows.row(i)[k] : rows.row(k)[i];
     }
+  }
+
+  __device__ void store(const Share& share, Slab& slab) const {
+#pragma unroll
+    for (int round = 0; round < kRounds; ++round) slab[own_k(round)][own_i(round)] = share[round];
+  }
+
+  // A thread's places in a slab. Neighbouring threads read neighbouring addresses.
+  __device__ static int own_i(int round) {
+    return SumsAlongRows ? (round * kBlock + threadIdx.x) / kDepth : threadIdx.x % kTile;
+  }
+  __device__ static int own_k(int round) {
+    return SumsAlongRows ? threadIdx.x % kDepth : (round * kBlock + threadIdx.x) / kTile;
   }
 };
 
@@ -48,24 +62,37 @@ __global__ void __launch_bounds__(kBlock)
   const int own_top = threadIdx.x / (kTile / kOwn) * kOwn, own_side = threadIdx.x % (kTile / kOwn) * kOwn;
   const int64_t k_end = (slice + 1) * slice_depth < left.depth() ? (slice + 1) * slice_depth : left.depth();
 
-  float sums[kOwn][kOwn] = {};
-  for (int64_t k_begin = slice * slice_depth; k_begin < k_end; k_begin += kDepth) {
-    left.load(top, k_begin, k_end, a);
-    right.load(side, k_begin, k_end, b);
+  Packet<float> sums[kOwn] = {};
+  Share next_a, next_b;
+  left.fetch(top, slice * slice_depth, k_end, next_a);
+  right.fetch(side, slice * slice_depth, k_end, next_b);
+  for (int64_t k_next = slice * slice_depth + kDepth; k_next < k_end + kDepth; k_next += kDepth) {
+    left.store(next_a, a);
+    right.store(next_b, b);
     __syncthreads();
+    if (k_next < k_end) {  // the next slabs arrive while these are multiplied
+      left.fetch(top, k_next, k_end, next_a);
+      right.fetch(side, k_next, k_end, next_b);
+    }
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) {
       for (int i = 0; i < kOwn; ++i) {
-        for (int j = 0; j < kOwn; ++j) sums[i][j] += a[k][own_top + i] * b[k][own_side + j];
+        for (int j = 0; j < kOwn; ++j) sums[i].values[j] += a[k][own_top + i] * b[k][own_side + j];
       }
     }
     __syncthreads();
   }
 #pragma unroll
-  for (int at = 0; at < kOwn * kOwn; ++at) {
-    const int64_t row = top + own_top + at / kOwn, column = side + own_side + at % kOwn;
-    if (row < left.extent() && column < right.extent()) {
-      finish(slice * left.extent() + row, column, sums[at / kOwn][at % kOwn]);
+  for (int i = 0; i < kOwn; ++i) {
+    const int64_t row = slice * left.extent() + top + own_top + i, column = side + own_side;
+    if (top + own_top + i >= left.extent() || column >= right.extent()) return;
+    if (finish.takes_packets()) {
+      finish(row, column / kOwn, sums[i]);
+      continue;
+    }
+#pragma unroll
+    for (int j = 0; j < kOwn; ++j) {
+      if (column + j < right.extent()) finish(row, column + j, sums[i].values[j]);
     }
   }
 }
@@ -91,7 +118,7 @@ void dense_product(Context& context, Rows h, Matrix<const float> w, bool transpo
 
 // The result has few tiles and a long sum, so the sum is sliced until there are blocks enough.
 void weight_gradient(Context& context, Rows h, Matrix<const float> gradient, Matrix<float> out) {
-  constexpr int64_t kEnoughBlocks = 512, kShortestSlice = 64;
+  constexpr int64_t kEnoughBlocks = 512, kShortestSlice = kDepth;
   const int64_t size = out.rows * out.cols, most = kEnoughBlocks * kTile * kTile / (size + kTile * kTile);
   const int64_t slices = std::max<int64_t>(std::min(h.count / kShortestSlice, most), 1);
   float* parts = slices == 1 ? out.data : context.scratch<float>(slices * size);

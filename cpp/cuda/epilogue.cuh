@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/layers.hpp"
-#include "cuda/gpu.cuh"
+#include "cuda/team.cuh"
 
 namespace gbd::gpu {
 
@@ -16,13 +16,34 @@ struct Finish {
 
   __device__ void operator()(int64_t row, int64_t column, float v) const {
     const int64_t at = row * out.cols + column;
+    out.data[at] =
+        finished(v, at, column, epilogue.gate ? epilogue.gate[at] : 0, DropoutMask(epilogue.dropout));
+  }
+
+  GBD_SHARED bool takes_packets() const {
+    return out.cols % Packet<float>::kSize == 0 && starts_packet(out.data) && starts_packet(epilogue.gate);
+  }
+
+  // For a row's packet of that number, if it takes packets.
+  __device__ void operator()(int64_t row, int64_t packet, Packet<float> v) const {
+    const int64_t column = packet * v.kSize, at = row * out.cols + column;
+    const auto gate =
+        epilogue.gate ? *reinterpret_cast<const Packet<float>*>(epilogue.gate + at) : Packet<float>{};
+    const DropoutMask mask(epilogue.dropout);
+#pragma unroll
+    for (int i = 0; i < v.kSize; ++i)
+      v.values[i] = finished(v.values[i], at + i, column + i, gate.values[i], mask);
+    *reinterpret_cast<Packet<float>*>(out.data + at) = v;
+  }
+
+  __device__ float finished(float v, int64_t at, int64_t column, float gate, const DropoutMask& mask) const {
     if (epilogue.gate) {
-      v = through_nonlinearity(epilogue.nonlinearity, v, epilogue.gate[at] * (1 - epilogue.dropout.rate));
+      v = through_nonlinearity(epilogue.nonlinearity, v, gate * (1 - epilogue.dropout.rate));
     } else {
       if (epilogue.bias) v += epilogue.bias[column];
       v = apply_nonlinearity(epilogue.nonlinearity, v, [](float x) { return expf(x); });
     }
-    out.data[at] = epilogue.dropout.rate > 0 ? v * dropout_factor(DropoutMask(epilogue.dropout), at) : v;
+    return v * dropout_factor(mask, at);
   }
 };
 

@@ -126,16 +126,21 @@ def test_kernels_run_on_the_cuda_device_of_their_data():
     assert chosen.tolist() == gbd.kernels.farthest_points(MOLECULES).tolist()
 
 
-def test_long_rows_and_tall_matrices(device):
-    """Sizes at which a GPU shares a row among a block's teams, and sums in several rounds."""
-    generator = torch.Generator().manual_seed(0)
-    h, lengths = torch.randn(700, 35, generator=generator), torch.tensor([0, 3, 700, 97, 96, 400])
-    a = torch.randn(6, 700, generator=generator) * (torch.arange(700) < lengths[:, None])
+@pytest.mark.parametrize("width", [1, 35, 36])
+@pytest.mark.parametrize("short_rows", [0, 40, 500])
+def test_long_rows_and_tall_matrices(device, width, short_rows):
+    """Sizes at which a GPU shares a row among a crew or a whole block, and sums in several rounds."""
+    generator, tall = torch.Generator().manual_seed(0), 2100
+    h = torch.randn(tall, width, generator=generator)
+    lengths = torch.tensor([0, 3, tall, 65, 64, 700, *[2] * short_rows])
+    a = torch.randn(len(lengths), tall, generator=generator) * (torch.arange(tall) < lengths[:, None])
     offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)])
-    matrix = *(part.to(device) for part in (offsets, a.nonzero()[:, 1].int(), a[a != 0])), 700
+    matrix = *(part.to(device) for part in (offsets, a.nonzero()[:, 1].int(), a[a != 0])), tall
     stored = h.to(device)
-    native, sums, gram = backend(stored), stored.new_empty(35), stored.new_empty(35, 35)
+    native, sums, gram = backend(stored), stored.new_empty(width), stored.new_empty(width, width)
     native.column_sums(stored, sums)
     native.weight_gradient(stored, None, stored, gram)
     found = [native.sparse_product(matrix, stored, None, None, None), sums, gram]
-    assert_close(found, [a @ h, h.sum(0), h.T @ h], rtol=1e-5, atol=1e-4, check_device=False)
+    a, h = a.double(), h.double()
+    exact = [a @ h, h.sum(0), h.T @ h]
+    assert_close(found, exact, rtol=1e-5, atol=1e-4, check_device=False, check_dtype=False)
