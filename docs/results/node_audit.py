@@ -110,7 +110,7 @@ def aims(runs: pd.DataFrame, found: pd.DataFrame) -> str:
             entries[f"At most 1 point of accuracy lost, under {name}"] = tally(part["cad"] <= 0.01)
         excess = complete_means(runs)["excess"]
         best = excess.filter(RIVALS).nsmallest(1)
-        entries["Mean excess ASR under 2 points, or at most half the best rival's"] = "; ".join(
+        entries["Mean ASR above the untriggered rate: under 2, or at most half the best rival's"] = "; ".join(
             [percent(excess["audit"]), *(f"{DEFENSES[name]} {percent(mean)}" for name, mean in best.items())]
         )
         return entries
