@@ -19,8 +19,8 @@ def test_other_kinds_versions_and_files_are_refused(tmp_path, monkeypatch):
     archive.save_state(path, {}, "fit")
     with pytest.raises(DataError, match="holds a fit, not a backdoor"):
         archive.load_state(path, "backdoor")
-    monkeypatch.setattr(archive.state, "FORMAT_VERSION", 0)
-    with pytest.raises(DataError, match="version 1"):
+    monkeypatch.setattr(archive.state, "FORMAT_VERSION", 1)
+    with pytest.raises(DataError, match="version 2"):
         archive.load_state(path, "fit")
     torch.save({}, path)
     with pytest.raises(DataError, match="file"):

@@ -1,11 +1,16 @@
 """Shields gbd's work from the caller's global state, and the caller's state from gbd's work."""
 
+import os
 import random
+import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
+
+from gbd.provenance import is_builtin
 
 
 @contextmanager
@@ -27,11 +32,29 @@ def torch_defaults() -> Iterator[None]:
         yield
 
 
+class _Turns:
+    """A process has one set of global generators, so threads that seed them take turns."""
+
+    lock = threading.RLock()
+
+    @classmethod
+    def start_anew(cls) -> None:
+        cls.lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_Turns.start_anew)  # the thread that held the lock is not in the child
+
+
+def seeded_for(code: list[Any], seed: int, device: torch.device) -> AbstractContextManager[None]:
+    """`seeded`, if any of those classes or functions is a user's. gbd's own have their own generators."""
+    return nullcontext() if all(map(is_builtin, code)) else seeded(seed, device)
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python for users' code, and then put them back."""
     on_cuda = device.type == "cuda"
-    with torch.random.fork_rng(devices=[device] if on_cuda else []), ExitStack() as stack:
+    with _Turns.lock, torch.random.fork_rng(devices=[device] if on_cuda else []), ExitStack() as stack:
         stack.callback(random.setstate, random.getstate())
         stack.callback(np.random.set_state, np.random.get_state())
         random.seed(seed)
@@ -40,3 +63,12 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         if on_cuda:
             torch.cuda.default_generators[device.index].manual_seed(seed)
         yield
+
+
+def generator_states(device: torch.device) -> list[object]:
+    """It changes whenever anything draws from a global generator."""
+    of_torch = [torch.default_generator]
+    if device.type == "cuda":
+        of_torch.append(torch.cuda.default_generators[device.index])
+    of_numpy = [np.asarray(part).tobytes() for part in np.random.get_state()]
+    return [random.getstate(), *of_numpy, *(each.get_state().tolist() for each in of_torch)]

@@ -18,11 +18,10 @@ from gbd.user_files import home_of, is_installed, source_digest
 
 
 def is_builtin(code: Any) -> bool:
-    """Whether gbd's version settles it. It does not for a method that someone has added to gbd's folders."""
-    parts = code.__module__.split(".")
-    if parts[:2] in (["gbd", "attacks"], ["gbd", "defenses"]):
-        named = next((each for each in code.__mro__ if "name" in vars(each)), code)  # the audit has helpers
-        return named.__name__ in sys.modules[f"gbd.{parts[1]}"].__all__
+    """Whether a class or function is gbd's own. A method that someone has added to gbd's folders is not."""
+    parts = str(getattr(code, "__module__", "")).split(".")
+    if isinstance(code, type) and parts[:2] in (["gbd", "attacks"], ["gbd", "defenses"]):
+        return code.__name__ in sys.modules[f"gbd.{parts[1]}"].__all__
     return parts[0] == "gbd"
 
 

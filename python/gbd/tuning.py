@@ -8,6 +8,7 @@ from pydantic import Field
 from gbd.method import Method
 
 BENCHMARKS = ("cora", "pubmed", "flickr", "ogbn-arxiv")
+SYNTHETIC = "synthetic-citations"
 _STAND_INS = {"synthetic-flickr": "flickr", "synthetic-arxiv": "ogbn-arxiv"}
 
 # A tuned field holds None only until `for_data` fills it in, which is before any code reads it.
@@ -24,9 +25,15 @@ else:
     Switch = bool | None
 
 
-def benchmark(name: str | None) -> str | None:
-    """The benchmark that a data set of this name is, or stands in for."""
-    name = (name or "").lower()
+def published_name(data: Any) -> str:
+    """The data's name, if that says what it is. Anyone may call a folder "flickr"."""
+    name = data.name.lower()
+    return name if name == data.published or (name in _STAND_INS and data.published == SYNTHETIC) else ""
+
+
+def benchmark(data: Any) -> str | None:
+    """The benchmark that the data is, or stands in for."""
+    name = published_name(data)
     return name if name in BENCHMARKS else _STAND_INS.get(name)
 
 
@@ -37,6 +44,6 @@ class Tuned(Method):
 
     def for_data(self, data: Any) -> Self:
         """A copy in which each setting that was left out has its value for this data."""
-        column = (*BENCHMARKS, None).index(benchmark(data.name))
+        column = (*BENCHMARKS, None).index(benchmark(data))
         missing = {name: row[column] for name, row in self.defaults.items() if getattr(self, name) is None}
         return self.model_copy(update=missing)

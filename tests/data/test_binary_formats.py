@@ -108,7 +108,6 @@ def test_pickles_never_run_code(load, tmp_path):
         ({"g.npz": plain_npz(y=LABELS[:4])}, r"x has the shape \[5, 2\], but y has 4 nodes"),
         ({"g.npz": plain_npz(x=FEATURES * np.nan)}, "x has NaN in row 0"),
         ({"g.npz": plain_npz(edge_index=EDGES + 1)}, "edge_index has 5, outside 0 to 4"),
-        ({"g.npz": plain_npz(y=LABELS * 0 + 1)}, "single class"),
         ({"g.npz": plain_npz(y=LABELS / 3)}, "regression data is not supported"),
         ({"g.npz": plain_npz(y=np.eye(5))}, "multi-label data is not supported"),
         (

@@ -205,7 +205,6 @@ def test_a_row_may_be_longer_than_a_block_of_the_parser(load):
         ({"nodes.csv": NODES.replace("Zoë,ok", 'Zoë,"ok')}, r"line 4: a quote is not closed"),
         ({"nodes.csv": NODES.replace("NA,", "\n\nann,")}, r"line 7: repeated id 'ann', which line 2 has too"),
         ({"nodes.csv": NODES.replace("NA,", ",")}, r"line 5: the id is empty"),
-        ({"nodes.csv": NODES.replace("fraud", "ok")}, r"single class, 'ok'"),
         ({"nodes.csv": NODES.replace("label", "class")}, r"no column 'label'; rename 'class' to that"),
         ({"nodes.csv": NODES.replace("id,", "name,")}, r"line 1: expected a header with 'id'"),
         ({"nodes.csv": NODES.replace("age", "ID")}, r"line 1: the header has 'id' 2 times"),

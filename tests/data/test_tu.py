@@ -132,7 +132,6 @@ def test_huge_label_values_cost_nothing(load):
         ({A: "1, 2\n", INDICATOR: "0\n0\n0\n1\n2\n"}, "ambiguous whether nodes start at 1"),
         ({INDICATOR: "1\n1\n2\n2\n3\n2000000000\n"}, r"indicator.txt, line 6: it names graph 2000000000"),
         ({LABELS: "1\n-1\n1\n1\n"}, r"names 3 graphs, but T_graph_labels.txt has 4 rows"),
-        ({LABELS: "1\n1\n1\n"}, "single class"),
         ({LABELS: "0.5\n1\n2\n"}, "line 1: .* regression data is not supported"),
         ({LABELS: "0, 1\n1, 1\n1, 0\n"}, "multi-label data is not supported"),
         ({LABELS: None, "T_graph_attributes.txt": "1\n2\n3\n"}, "regression data is not supported"),

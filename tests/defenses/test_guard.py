@@ -85,7 +85,8 @@ def test_findings_on_nodes_come_in_the_callers_ids():
     cleaned, kept = guard.sanitize(data, split)
     assert cleaned.edge_index.equal(data.edge_index[:, ~flagged[data.edge_index].any(0)])
     assert kept.train.equal(split.train[split.train % 5 != 0])
-    assert (kept.val.equal(split.val), kept.test.equal(split.test), cleaned.x.equal(data.x)) == (True,) * 3
+    assert kept.val.tolist() == split.val[split.val % 5 != 0].tolist() != split.val.tolist()
+    assert (kept.test.equal(split.test), cleaned.x.equal(data.x)) == (True, True)
     assert guard.filter(data).edge_index.equal(data.edge_index[:, (data.edge_index % 5 != 0).all(0)])
 
 

@@ -135,8 +135,8 @@ def test_a_study_shares_the_control_and_gets_the_same_records():
             return self[name] if name in self else self.setdefault(name, compute())
 
     runs = [(backdoor(name), "gcn", defense) for name in ("sba", "gta") for defense in (None, Prune())]
-    data, split = prepared()  # a benchmark's name changes which test nodes are attacked
-    runs.append((attack("sba").fit(data.replace(name="Cora"), split, 1), "gcn", None))
+    data, split = prepared()  # being a benchmark changes which test nodes are attacked
+    runs.append((attack("sba").fit(data.replace(name="Cora", published="cora"), split, 1), "gcn", None))
     with memo.using(kept := Kept()):
         shared = [gbd.evaluate(*run, epochs=20) for run in runs]
     assert shared == [gbd.evaluate(*run, epochs=20) for run in runs]

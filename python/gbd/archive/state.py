@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,12 +15,17 @@ from gbd.errors import DataError
 State = dict[str, Any]
 """Nested dicts and lists of tensors and JSON values."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PREFIX = "gbd_"
 HEADER = f"{PREFIX}header"
 _TENSOR = "$tensor"
 _LARGE_BYTES = 1 << 18
 _FILLED_SHARE = 0.2
+
+
+class Stored(NamedTuple):
+    state: State
+    version: int
 
 
 class _Packer:
@@ -93,7 +98,7 @@ def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
     return {**packer.arrays, HEADER: np.frombuffer(header.encode(), np.uint8)}
 
 
-def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> State:
+def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> Stored:
     """The inverse of `pack_state`, for untrusted arrays."""
     try:
         header = json.loads(arrays[HEADER].tobytes(), object_hook=_Unpacker(arrays))
@@ -102,9 +107,11 @@ def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> State
         raise DataError(f"{where}: not a {kind} file written by gbd") from None
     if found != kind:
         raise DataError(f"{where}: it holds a {found}, not a {kind}")
-    if version != FORMAT_VERSION:
-        raise DataError(f"{where}: its format has version {version}, and this gbd reads {FORMAT_VERSION}")
-    return state
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise DataError(
+            f"{where}: its format has version {version}, and this gbd reads 1 to {FORMAT_VERSION}"
+        )
+    return Stored(state, version)
 
 
 def save_state(path: PathLike, state: State, kind: str) -> None:
@@ -114,6 +121,11 @@ def save_state(path: PathLike, state: State, kind: str) -> None:
 
 def load_state(path: PathLike, kind: str) -> State:
     """Read what `save_state` wrote with the same `kind`."""
+    return load_stored(path, kind).state
+
+
+def load_stored(path: PathLike, kind: str) -> Stored:
+    """The same, with the version, for a kind whose meaning has changed."""
     if not (path := Path(path).expanduser()).is_file():
         raise DataError(f"{path}: no such file")
     return unpack_state(read_arrays(path, PREFIX), kind, path)

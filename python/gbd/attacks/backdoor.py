@@ -8,10 +8,10 @@ from torch import Tensor
 
 from gbd.archive import PathLike, State
 from gbd.data import Graphs, Split
-from gbd.data.alignment import aligned
+from gbd.data.alignment import aligned_with
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError
-from gbd.global_state import seeded, torch_defaults
+from gbd.global_state import seeded_for, torch_defaults
 
 if TYPE_CHECKING:
     from gbd.attacks.base import Attack
@@ -56,13 +56,8 @@ class Backdoor(Generic[D]):
     def trigger(self, data: D, ids: Any = None) -> D:
         """Return a copy of `data` in which the graphs or nodes `ids` (by default all) are triggered."""
         self.attack._check_task(data)
-        if data.num_features != self.clean_data.num_features:
-            raise DataError(
-                f"data has {data.num_features} features, but the attack was fitted on "
-                f"{self.clean_data.num_features}"
-            )
-        data = aligned(data, self.clean_data.feature_names)
-        with seeded(self.seed, data.device):
+        data = aligned_with(data, self.clean_data, "the attack")
+        with seeded_for([type(self.attack)], self.seed, data.device):
             return self.attack.trigger(self.learned, data, _distinct_ids(ids, data), self.seed)
 
     def save(self, path: PathLike) -> None:

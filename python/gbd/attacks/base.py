@@ -11,13 +11,12 @@ from torch import Tensor
 from gbd.archive import State
 from gbd.attacks.backdoor import Backdoor, D, Truth
 from gbd.data import Graphs, Split
-from gbd.data.graphs import check_graphs
-from gbd.data.split import check_split_type
+from gbd.data.graphs import check_graphs, check_trainable
 from gbd.errors import SettingError
-from gbd.global_state import seeded, torch_defaults
+from gbd.global_state import seeded_for, torch_defaults
 from gbd.kernels._arguments import seed_number
 from gbd.memo import remember
-from gbd.tuning import Tuned
+from gbd.tuning import Tuned, benchmark
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,7 @@ class Attack(Tuned):
     def check(self, data: Any, split: Split) -> None:
         """Refuse, before any work, data that these settings do not suit."""
         self._check_task(data)
-        check_split_type(split)
-        split.check(data)
+        check_trainable(data, split)
         if self.target >= data.num_classes:
             raise SettingError(f"target is {self.target}, but the classes are 0 to {data.num_classes - 1}")
 
@@ -67,9 +65,10 @@ class Attack(Tuned):
         self.check(data, split)
         attack, seed, split = self.for_data(data), seed_number(seed), split.to(data.device)
         key = {**attack.key(), "data": data.fingerprint, "split": split.fingerprint, "seed": seed}
-        with seeded(seed, data.device):
+        key["benchmark"] = benchmark(data)
+        with seeded_for([type(attack)], seed, data.device):
             learned = remember("attack", key, lambda: attack.learn(data, split, seed))
-        with seeded(seed, data.device):  # anew, since a study may have skipped `learn`
+        with seeded_for([type(attack)], seed, data.device):  # anew, since a study may have skipped `learn`
             made = attack.poison(learned, data, split, seed)
         truth = Truth(self.target, made.poisoned, made.trigger_nodes)
         return Backdoor(attack, seed, made.data, made.split, truth, data, split, learned, made.details)

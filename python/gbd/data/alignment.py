@@ -1,24 +1,79 @@
-"""New data, with its features in the order of the data that something was fitted on."""
+"""New data, with the features of the data that something was fitted on.
+
+Features are matched by name, and by place only where one side has no names. A name such as "label=Br" is one
+value of a category, and a batch need not have the same values as the training data.
+"""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
+from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, sparse_matrix
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
 
 D = TypeVar("D", bound=Graphs)
+Names = Sequence[str] | None
 
 
-def aligned(data: D, names: Sequence[str] | None) -> D:
-    """With its features in the order of `names`. Where either has no names, they are matched by place."""
-    if names is None or data.feature_names in (None, tuple(names)):
+def aligned(data: D, names: Names) -> D:
+    """With the node features `names`."""
+    if names is None or (own := data.matched_names) in (None, names := tuple(names)):
         return data
-    places = {name: place for place, name in enumerate(data.feature_names or ())}
-    if missing := [name for name in names if name not in places]:
-        raise DataError(f"data has no feature {missing[0]!r}, which the training data had")
-    if not len(places) == len(set(names)) == len(names) == data.num_features:
-        raise DataError("data must have each feature of the training data once, and no other")
-    x = data.x.index_select(1, torch.tensor([places[name] for name in names], device=data.device))
-    return data.trusted_replace(x=x.coalesce() if x.is_sparse else x, feature_names=tuple(names))
+    if data.degree_features and names == degree_names(len(names)):
+        return data.trusted_replace(x=degree_one_hot(data.adjacency.degree, len(names) - 1))
+    return data.trusted_replace(x=_rearranged(data.x, own or (), names, "feature"), feature_names=names)
+
+
+def with_aligned_edges(data: D, names: Names) -> D:
+    """With the edge features `names`."""
+    if names is None or data.edge_attr is None or data.edge_feature_names in (None, tuple(names)):
+        return data
+    edge_attr = _rearranged(data.edge_attr, data.edge_feature_names or (), names, "edge feature")
+    return data.trusted_replace(edge_attr=edge_attr.to_dense(), edge_feature_names=tuple(names))
+
+
+def aligned_with(data: D, training: Graphs, fitted: str) -> D:
+    """For an attack or a guard, which `fitted` names."""
+    data.check_shapes()
+    data = aligned(data, training.matched_names)
+    if data.num_features != training.num_features:
+        raise DataError(
+            f"data has {data.num_features} features, but {fitted} was fitted on {training.num_features}"
+        )
+    with suppress(DataError):  # only a model that reads edge features can say whether it needs them
+        data = with_aligned_edges(data, training.edge_feature_names)
+    return data
+
+
+def _category(name: str) -> str | None:
+    column, is_value, _ = name.partition("=")
+    return column if is_value and column else None
+
+
+def _rearranged(x: Tensor, own: Sequence[str], names: Sequence[str], what: str) -> Tensor:
+    """A value that `own` lacks is 0 throughout. One that `names` lacks is left out."""
+    places, wanted = {name: place for place, name in enumerate(own)}, set(names)
+    shared = ({*map(_category, own)} & {*map(_category, names)}) - {None}
+    if missing := [name for name in names if name not in places and _category(name) not in shared]:
+        raise DataError(f"data has no {what} {missing[0]!r}, which the training data had")
+    if further := [name for name in own if name not in wanted and _category(name) not in shared]:
+        raise DataError(
+            f"data must have each {what} of the training data once, and no other, but has {further[0]!r}"
+        )
+    if len(places) < len(own) or len(wanted) < len(names):
+        raise DataError(f"data must have each {what} of the training data once, and no other")
+    if wanted.isdisjoint(own):
+        raise DataError(
+            f"data shares no {what} with the training data: it has such as {own[0]!r}, and that {names[0]!r}"
+        )
+    source = torch.tensor([places.get(name, -1) for name in names], device=x.device)
+    if not x.is_sparse and len(x) * len(names) <= max(MAX_DENSE_CELLS, x.numel()):
+        return x.index_select(1, source.clamp(min=0)).masked_fill_(source < 0, 0)
+    present = (source >= 0).nonzero().flatten()
+    kept = x.to_sparse().index_select(1, source[present]).coalesce()
+    rows, columns = kept.indices()
+    return sparse_matrix(torch.stack([rows, present[columns]]), kept.values(), (len(x), len(names)))

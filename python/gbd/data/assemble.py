@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from gbd.data.adjacency import Merged, as_edge_index, merge_edges
-from gbd.data.columns import Columns, rows_differ, take
+from gbd.data.columns import Columns, copied, rows_differ, take
 from gbd.data.features import as_features, degree_one_hot
 from gbd.data.labels import UNLABELLED, encode_labels
+from gbd.data.published import published_as
 from gbd.data.tensors import as_integers, first
 from gbd.errors import DataError, SettingError
 
@@ -35,12 +36,14 @@ def assemble(
     repeats: Repeats = "refuse",
     locate_edge: Callable[[int], str] = "edge {}".format,
     each_edge_once: bool = False,
+    copy: bool = True,
     notes: Sequence[str] = (),
     **fields: Any,
 ) -> dict[str, Any]:
     """With `class_names`, `y` holds class indices. `locate_edge` words a pair's place for messages.
 
     `each_edge_once` says that one direction is known to stand for both, so mirroring needs no note.
+    `copy=False` says that nothing else holds the arrays, so that they cannot change under the container.
     """
     check_repeats(repeats)
     notes = list(notes)
@@ -62,6 +65,8 @@ def assemble(
 
     if x is not None:
         x = as_features(x, "x")
+    if copy:  # the edges' rows have been copied into their new order
+        x, fields = copied(x), copied(fields)
     if x is None or not x.shape[1]:
         x = degree_one_hot(merged.adjacency.degree)
         fields["feature_source"] = "degree"
@@ -72,6 +77,7 @@ def assemble(
     elif class_names is None:
         y, class_names = encode_labels(y, task)
     return {
+        "published": published_as(merged.adjacency, x.shape[1], len(class_names)),
         **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()},
         "adjacency": merged.adjacency.to(x.device),
         "x": x,

@@ -38,6 +38,15 @@ def _take_rows(column: Tensor, rows: Tensor) -> Tensor:
     return torch.index_select(column, 0, rows, out=float_zeros(shape, column.device))
 
 
+def copied(value: Any) -> Any:
+    """With memory of its own for a tensor, or for each in a mapping. Other values stay."""
+    if isinstance(value, Mapping):
+        return {name: copied(each) for name, each in value.items()}
+    if not isinstance(value, Tensor):
+        return value
+    return joined[0] if (joined := concatenated([value])) else value.detach().clone()
+
+
 def pad(column: Any, count: int) -> Any:
     """A column with `count` more rows, of zeros or None."""
     if column is None:

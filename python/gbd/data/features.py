@@ -1,6 +1,7 @@
 """Feature matrices: float32, dense or coalesced sparse COO."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -76,3 +77,8 @@ def degree_one_hot(degree: Tensor, cap: int | None = None) -> Tensor:
     if cap is None:
         cap = min(int(degree.max()), MAX_DEGREE_CAP) if len(degree) else 0
     return one_hot(degree.clamp(max=cap), cap + 1)
+
+
+@lru_cache(maxsize=8)
+def degree_names(width: int) -> tuple[str, ...]:
+    return tuple(f"degree={degree}" for degree in range(width))

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from gbd.archive import State, digest
 from gbd.data.adjacency import Adjacency
-from gbd.data.columns import Columns, most_common_row, pad, take
-from gbd.data.features import as_features, check_finite, degree_one_hot
+from gbd.data.columns import Columns, copied, most_common_row, pad, take
+from gbd.data.features import as_features, check_finite, degree_names, degree_one_hot
 from gbd.data.labels import UNLABELLED
 from gbd.data.split import Split
 from gbd.data.tensors import as_integers, check_range
@@ -20,7 +20,9 @@ from gbd.errors import DataError
 FeatureSource = Literal["given", "labels", "attributes", "both", "degree"]
 FEATURE_SOURCES = get_args(FeatureSource)
 
-_PROVENANCE = ("name", "notes")
+_PROVENANCE = ("name", "notes", "published")
+_TEXTS = ("class_names", "ids", "node_ids", "feature_names", "edge_feature_names", "notes", "integer_fields")
+WEIGHT_NAMES = ("edge_weight", "weight")  # as PyG and networkx call them
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -53,15 +55,14 @@ class Graphs:
     """What was merged, mirrored or assumed in reading the data."""
     origin: str | None = None
     """The path that the data was read from, which `gbd.save` will not write over."""
+    published: str | None = None
+    """The public graph whose sizes the data had when it was built, such as "cora". Edits keep it."""
+    integer_fields: tuple[str, ...] = ()
+    """Those of `x` and `edge_attr` that PyG held as integers, which is how a user's module gets them."""
 
     def __post_init__(self) -> None:
-        self._check_fields()
-        for key in ("class_names", "ids", "feature_names", "edge_feature_names", "notes"):
-            if not all(issubclass(kind, str) for kind in set(map(type, getattr(self, key) or ()))):
-                raise DataError(f"{key} must be text")
-        check_finite(self.x, "x")
-        if self.edge_attr is not None:
-            check_finite(self.edge_attr, "edge_attr")
+        self.check_shapes()
+        self._check_values(self._fields())
 
     def __len__(self) -> int:
         return self.y.shape[0]
@@ -117,14 +118,34 @@ class Graphs:
         """Whether `with_adjacency` needs a `source`."""
         return self.edge_attr is not None or bool(self.edge_attrs)
 
-    @cached_property
+    @property
+    def matched_names(self) -> tuple[str, ...] | None:
+        """The names by which other data's features are matched to these: `feature_names`, or the degrees."""
+        return degree_names(self.num_features) if self.degree_features else self.feature_names
+
+    @property
+    def edge_weights(self) -> Columns:
+        """The part of `edge_attrs` that a user's module reads: a number called "edge_weight" or "weight"."""
+        columns = {name: self.edge_attrs.get(name) for name in WEIGHT_NAMES}
+        return {name: each for name, each in columns.items() if isinstance(each, Tensor) and each.dim() == 1}
+
+    @property
     def fingerprint(self) -> str:
         """A hash of the content."""
-        return digest(self.content())
+        # torch counts the changes that are made to a tensor in place.
+        tensors = (each for each in (self.x, self.y, self.edge_attr) if each is not None)
+        edits = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
+        if self.__dict__.get("_hashed_at") != edits:
+            self.__dict__.update(_hash=digest(self.content()), _hashed_at=edits)
+        return self.__dict__["_hash"]
 
     def content(self) -> State:
         """The state without the fields that say where the data came from."""
         return {key: value for key, value in self.to_state().items() if key not in _PROVENANCE}
+
+    def id_of(self, index: int) -> str:
+        """The user's name for a graph of a set or a node of a single graph, or else its place."""
+        return str(index) if self.ids is None else self.ids[index]
 
     def to(self, device: torch.device | str) -> Self:
         """The same data on that device."""
@@ -137,7 +158,7 @@ class Graphs:
         return self.trusted_replace(**move(self._fields()))
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with other values for some fields. Shapes and labels are checked."""
+        """A copy with other values for some fields. They are copied and checked."""
         for key in changes:
             if key not in self.__dataclass_fields__ or key in ("task", "adjacency", "node_offsets"):
                 raise TypeError(f"replace() cannot change {key!r}")
@@ -152,8 +173,9 @@ class Graphs:
             changes.setdefault("edge_feature_names", None)
             if changes["edge_attr"] is not None:
                 changes["edge_attr"] = as_features(changes["edge_attr"], "edge_attr")
-        edited = self.trusted_replace(**_with_tuples(changes))
-        edited._check_fields()
+        edited = self.trusted_replace(**(changes := _with_tuples(copied(changes))))
+        edited.check_shapes()
+        edited._check_values(changes)
         return edited
 
     def trusted_replace(self, **changes: Any) -> Self:
@@ -187,12 +209,19 @@ class Graphs:
         """The inverse of `to_state`, which checks everything again. `Graphs.from_state` takes either kind."""
         try:
             fields = _with_tuples(state)
-            kind = {kind.task: kind for kind in cls.__subclasses__() or [cls]}[fields.pop("task")]
+            kind = cls._class_for(fields.pop("task"))
             fields["adjacency"] = Adjacency(**fields["adjacency"])
             fields["split"] = fields["split"] and Split.from_state(fields["split"])
             return kind(**fields)
         except (KeyError, TypeError, AttributeError, IndexError) as error:
             raise DataError(f"not a stored {cls.__name__}: {error!r}") from None
+
+    @classmethod
+    def _class_for(cls, task: str) -> type[Self]:
+        from gbd.data import GraphSet, NodeGraph
+
+        kinds: list[Any] = [GraphSet, NodeGraph] if cls is Graphs else [cls]
+        return {kind.task: kind for kind in kinds}[task]
 
     def _fields(self) -> dict[str, Any]:
         return {key: value for key, value in self.__dict__.items() if key in self.__dataclass_fields__}
@@ -231,7 +260,17 @@ class Graphs:
             "edge_feature_names": 0 if self.edge_attr is None else self.edge_attr.shape[1],
         }
 
-    def _check_fields(self) -> None:
+    def _check_values(self, fields: Mapping[str, Any]) -> None:
+        for key, value in fields.items():
+            if key in ("x", "edge_attr") and value is not None:
+                check_finite(value, key)
+            elif key in _TEXTS and value is not None and not _is_text(value):
+                raise DataError(f"{key} must be text")
+        if self.feature_source not in FEATURE_SOURCES or not isinstance(self.name, str):
+            raise DataError(f"name must be text, and feature_source one of {', '.join(FEATURE_SOURCES)}")
+
+    def check_shapes(self) -> None:
+        """Refuse fields that do not fit each other, as after a tensor was changed in place."""
         for key, dtype, rank in (
             ("x", torch.float32, 2),
             ("y", torch.int64, 1),
@@ -264,6 +303,22 @@ def check_graphs(data: object) -> None:
             f"data must be a GraphSet or a NodeGraph, not {type(data).__name__}; read it with gbd.load, "
             "or convert it with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
         )
+
+
+def check_trainable(data: Graphs, split: Split) -> None:
+    """Refuse what nothing can be fitted on. The tensors may have been changed in place."""
+    check_graphs(data)
+    if not isinstance(split, Split):
+        raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
+    data.check_shapes()
+    check_finite(data.x, "x")
+    split.check(data)
+    if data.num_classes == 1:
+        raise DataError(f"{data.name} has a single class, {data.class_names[0]!r}; at least two are needed")
+
+
+def _is_text(values: object) -> bool:
+    return isinstance(values, tuple) and all(issubclass(kind, str) for kind in set(map(type, values)))
 
 
 def _with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -41,12 +41,13 @@ def load(
         raise SettingError(f"features must be one of {', '.join(FEATURES)}, not {features!r}")
     check_repeats(repeats)
     data = _find_and_read(source, repeats)
-    if data.num_classes == 1:
-        raise DataError(f"{source}: it has a single class, {data.class_names[0]!r}; at least two are needed")
     if not data.num_nodes:
         raise DataError(f"{source}: it has no nodes")
     if not data.num_classes:
         data = data.trusted_replace(notes=(*data.notes, "nothing has a label"))
+    elif data.num_classes == 1:
+        note = f"it has a single class, {data.class_names[0]!r}; training and the audit need at least two"
+        data = data.trusted_replace(notes=(*data.notes, note))
     data = data if features is None else with_features(data, features)
     assert isinstance(data, GraphSet | NodeGraph)
     return data

@@ -1,12 +1,13 @@
 """The `features` setting: which of a set's node labels, attributes and degrees the models see."""
 
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from gbd.data.columns import Column
-from gbd.data.features import degree_one_hot, one_hot
+from gbd.data.features import as_features, degree_one_hot, one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_text
 from gbd.data.tensors import bounds
@@ -14,41 +15,67 @@ from gbd.errors import SettingError
 
 FEATURES = ("labels", "attributes", "both", "degree")
 LABELS, ATTRIBUTES = "node_labels", "node_attributes"
+EDGE_LABELS = "edge_labels"
 # Up to here, unused values between the labels get a column too, so that widths equal PyG's.
 _MAX_LABEL_SPAN = 1000
 
 AnyGraphs = TypeVar("AnyGraphs", bound=Graphs)
 
 
-def encode_categories(labels: Column) -> Tensor:
-    """One-hot columns for text labels, or for each column of integer ones."""
+class Named(NamedTuple):
+    """A matrix, and the names of its columns."""
+
+    matrix: Tensor
+    names: tuple[str, ...]
+
+
+def encode_categories(labels: Column) -> Named:
+    """One-hot columns for text labels, or for each column of integer ones, named as in "label=Br"."""
     if isinstance(labels, tuple):
-        codes, names = encode_text(labels, LABELS)
-        return one_hot(codes.where(codes >= 0, len(names)), len(names) + bool((codes < 0).any()))
-    parts, width = [], 0
-    for column in labels.unsqueeze(-1).flatten(1).unbind(1):
+        codes, values = encode_text(labels, LABELS)
+        names = [f"label={value}" for value in values] + ["label="] * bool((codes < 0).any())
+        return Named(one_hot(codes.where(codes >= 0, len(values)), len(names)), tuple(names))
+    columns, parts, names = labels.unsqueeze(-1).flatten(1).unbind(1), [], []
+    for number, column in enumerate(columns):
         low, high = bounds(column)
-        codes = column - low if high - low < _MAX_LABEL_SPAN else column.unique(return_inverse=True)[1]
-        parts.append(codes + width)
-        width += int(codes.max()) + 1
-    return one_hot(torch.stack(parts, 1), width)
+        if high - low < _MAX_LABEL_SPAN:
+            present, codes = torch.arange(high - low + 1) + low, column - low
+        else:
+            present, codes = column.unique(return_inverse=True)
+        parts.append(codes + len(names))
+        category = "label" if len(columns) == 1 else f"label{number}"
+        names += [f"{category}={value}" for value in present.tolist()]
+    return Named(one_hot(torch.stack(parts, 1), len(names)), tuple(names))
 
 
-def side_by_side(left: Tensor, right: Tensor) -> Tensor:
-    if left.is_sparse or right.is_sparse:
-        return torch.cat([left.to_sparse(), right.to_sparse()], 1).coalesce()
-    return torch.cat([left, right], 1)
+def after_attributes(attributes: Tensor | None, labels: Named, names: Sequence[str] | None = None) -> Named:
+    """The attributes, with those names or else numbered, and then the one-hot labels."""
+    if attributes is None:
+        return labels
+    names = (*(names or (f"attribute{at}" for at in range(attributes.shape[1]))), *labels.names)
+    if attributes.is_sparse or labels.matrix.is_sparse:
+        return Named(torch.cat([attributes.to_sparse(), labels.matrix.to_sparse()], 1).coalesce(), names)
+    return Named(torch.cat([attributes, labels.matrix], 1), names)
 
 
-def feature_fields(labels: Column | None, attributes: Tensor | None, source: str) -> dict[str, Any]:
-    """`x` from that source, and as node attributes whatever `x` does not hold as it is."""
+def feature_fields(
+    labels: Column | None, attributes: Tensor | None, source: str, names: tuple[str, ...] | None = None
+) -> dict[str, Any]:
+    """`x` from that source, and as node attributes whatever `x` does not hold as it is.
+
+    `names` are those of the attributes.
+    """
     x = attributes if source in ("attributes", "given") else None
     if labels is not None and source in ("labels", "both"):
-        x = encode_categories(labels)
-        if attributes is not None and source == "both":
-            x = side_by_side(attributes, x)
+        x, names = after_attributes(
+            attributes if source == "both" else None, encode_categories(labels), names
+        )
     held = {LABELS: labels, ATTRIBUTES: None if x is attributes else attributes}
-    return {"x": x, "node_attrs": {key: value for key, value in held.items() if value is not None}}
+    return {
+        "x": x,
+        "feature_names": None if x is None else names,
+        "node_attrs": {key: value for key, value in held.items() if value is not None},
+    }
 
 
 def sources_of(data: Graphs) -> tuple[Column | None, Tensor | None]:
@@ -72,11 +99,12 @@ def with_features(data: AnyGraphs, source: str) -> AnyGraphs:
         raise SettingError(f"features is {source!r}, but {data.name} offers only: {', '.join(choices)}")
     if source == data.feature_source or (source, data.feature_source) == ("attributes", "given"):
         return data
-    fields = feature_fields(*sources_of(data), source)
+    names = data.feature_names if data.feature_source in ("given", "attributes") else None
+    fields = feature_fields(*sources_of(data), source, names)
     others = {key: column for key, column in data.node_attrs.items() if key != ATTRIBUTES}
-    return data.replace(
-        x=degree_one_hot(data.adjacency.degree) if source == "degree" else fields["x"],
+    return data.trusted_replace(
+        x=degree_one_hot(data.adjacency.degree) if source == "degree" else as_features(fields["x"], "x"),
         node_attrs={**others, **fields["node_attrs"]},
         feature_source=source,
-        feature_names=None,
+        feature_names=fields["feature_names"],
     )

@@ -11,7 +11,7 @@ from gbd._native import backend
 from gbd.data.adjacency import Adjacency, as_edge_index, merge_edges
 from gbd.data.assemble import Repeats, assemble
 from gbd.data.columns import join, pad, take
-from gbd.data.features import as_features, degree_one_hot
+from gbd.data.features import as_features, check_finite, degree_one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
 from gbd.data.tensors import as_ids
@@ -107,6 +107,7 @@ class NodeGraph(Graphs):
         x = self.x
         if self.degree_features:
             x = degree_one_hot(adjacency.degree[: self.num_nodes], self.num_features - 1)
+        check_finite(x_rows, "x_rows")
         return self.trusted_replace(
             x=join([x, x_rows if x.is_sparse else x_rows.to_dense()], "x_rows"),
             y=torch.cat([self.y, self.y.new_full((added,), UNLABELLED)]),

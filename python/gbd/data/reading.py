@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gbd.archive.arrays import open_zip, read_arrays
-from gbd.archive.state import HEADER, PREFIX, load_state, unpack_state
+from gbd.archive.state import HEADER, PREFIX, load_stored, unpack_state
 from gbd.data.assemble import Repeats
 from gbd.data.formats import amazon, csv, extras, flickr, npz, ogb, planetoid, tu
 from gbd.data.formats.folder import Folder, refuse_web_page
@@ -81,7 +81,7 @@ def _read(path: Path, repeats: Repeats, unzip: bool) -> Graphs:
         if extras.FILE not in folder:
             return data
         stored = folder.file(extras.FILE)
-        return extras.restore(data, load_state(stored, extras.KIND), stored)
+        return extras.restore(data, load_stored(stored, extras.KIND), stored)
     if found.suffix.lower() == ".npz":
         return _read_npz(found, repeats)
     if found.suffix.lower() == ".zip" and unzip:
@@ -94,9 +94,8 @@ def _read_npz(path: Path, repeats: Repeats) -> Graphs:
     arrays = read_arrays(path)
     if "adj_indptr" in arrays:
         return amazon.read(path, arrays)
-    stored = unpack_state(arrays, extras.KIND, path) if HEADER in arrays else {"fields": {}}
-    plain = {key: array for key, array in arrays.items() if not key.startswith(PREFIX)}
-    return extras.restore(npz.read(path, plain, repeats), stored, path)
+    plain = npz.read(path, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, repeats)
+    return extras.restore(plain, unpack_state(arrays, extras.KIND, path), path) if HEADER in arrays else plain
 
 
 def _read_zip(path: Path, repeats: Repeats) -> Graphs:

@@ -93,6 +93,10 @@ class Split:
         moved.__dict__.update({name: ids.to(device) for name, ids in self.to_state().items()})
         return moved
 
+    def without(self, dropped: Tensor) -> "Split":
+        """Without the graphs or nodes that a mask marks. The others keep their numbers."""
+        return Split(*(ids[~dropped.to(self.device)[ids]] for ids in self.to_state().values()))
+
     def check_range(self, count: int) -> None:
         """Refuse a split that names any but the first `count` graphs or nodes."""
         for name, ids in self.to_state().items():
@@ -120,11 +124,6 @@ class Split:
     def fingerprint(self) -> str:
         """A hash of the content."""
         return digest(self.to_state())
-
-
-def check_split_type(split: object) -> None:
-    if not isinstance(split, Split):
-        raise TypeError(f"split must be a gbd.Split, not {type(split).__name__}")
 
 
 def _distinct(ids: Any) -> np.ndarray:

@@ -93,6 +93,7 @@ def citations(
         y=torch.from_numpy(y),
         class_names=numbered(classes),
         name="synthetic-citations",
+        published="synthetic-citations",
     )
 
 

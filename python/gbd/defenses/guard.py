@@ -1,22 +1,23 @@
 """A fitted defense: it cleans the training data, and filters other data at inference."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from gbd.archive import PathLike, State
 from gbd.data import Split
-from gbd.data.alignment import aligned
-from gbd.data.graphs import check_graphs
-from gbd.data.split import check_split_type
-from gbd.defenses.signal import Signal, Unit, count, for_each_example, pruned
+from gbd.data.alignment import aligned_with
+from gbd.data.graphs import check_graphs, check_trainable
+from gbd.defenses.signal import Signal, changes, checked, count, for_each_example, pruned
 from gbd.defenses.view import Data, restrict, without_labels
 from gbd.errors import DataError, SettingError
-from gbd.global_state import seeded, torch_defaults
+from gbd.global_state import generator_states, seeded, seeded_for, torch_defaults
 from gbd.kernels._arguments import seed_number
+from gbd.provenance import is_builtin
 from gbd.training import Fit, train
 
 if TYPE_CHECKING:
@@ -37,19 +38,23 @@ class Guard:
     signals: list[Signal]
     data: Any
     seed: int
+    draws: bool = False
+    """Whether the filter draws from the global generators, so that they must be seeded for it."""
 
     @classmethod
     @torch_defaults()
     def fitted(cls, defense: "Defense", data: Data, split: Split, seed: int) -> "Guard":
         """Run a defense on the restricted view of `data`."""
         _check_task(defense, data)
-        check_split_type(split)
-        split.check(data)
-        defense, seed = defense.for_data(without_labels(data)), seed_number(seed)
-        view, origins = restrict(data, split, seed)
-        with seeded(seed, data.device):
+        check_trainable(data, split)
+        view, origins = restrict(data, split, seed := seed_number(seed))
+        with seeded_for([type(defense)], seed, data.device):
+            defense = defense.for_data(without_labels(view.data))
             state = defense.learn(view)
-            reviewed = _checked(defense.review(state, view), view.data)
+            before = None if is_builtin(type(defense)) else generator_states(data.device)
+            reviewed = checked(defense.review(state, view), view.data)
+            # The usual review is an `inspect`, and so shows whether that draws.
+            draws = bool(before) and (defense.overrides("review") or generator_states(data.device) != before)
         signals = []
         for signal in reviewed:
             size, origin = count(data, signal.unit), origins[signal.unit]
@@ -57,7 +62,7 @@ class Guard:
             flags = torch.zeros(size, dtype=torch.bool, device=data.device)
             scores[origin], flags[origin] = signal.scores.float(), signal.flags
             signals.append(replace(signal, scores=scores, flags=flags))
-        return cls(defense, state, signals, data, seed)
+        return cls(defense, state, signals, data, seed, draws)
 
     @cached_property
     @torch_defaults()
@@ -96,11 +101,11 @@ class Guard:
         split.check(data)
         if self.defense.stage == "inference":
             return data, split
-        dropped = self._flagged([signal for signal in self.signals if signal.unlabel])
-        kept = split.train[~dropped[split.train].to(split.train.device)]
-        if len(kept) == 0:
+        dropped = self._flagged([signal for signal in self.signals if signal.discards_labels])
+        kept = split.without(dropped)
+        if len(kept.train) == 0:
             raise SettingError(f"defense {self.defense.label()!r} discards every training label; loosen it")
-        return pruned(data, self.signals), Split(train=kept, val=split.val, test=split.test)
+        return pruned(data, self.signals), Split(kept.train, kept.val, split.test)
 
     @torch_defaults()
     def inspect(self, data: Data) -> list[Signal]:
@@ -108,17 +113,20 @@ class Guard:
         data = self._aligned(data)
         if not self.filters:
             return []
-        with seeded(self.seed, data.device):
-            return _checked(self.defense.inspect(self.state, without_labels(data)), data)
+        with seeded(self.seed, data.device) if self.draws else nullcontext():
+            return checked(self.defense.inspect(self.state, without_labels(data)), data)
 
     @torch_defaults()
     def filter(self, data: D) -> D:
         """`data` without its suspect edges and features, for inference. Every node and graph stays.
 
-        Named features are put in the order of the training data.
+        Named features become those of the training data. The result's `notes` end with what was changed.
         """
         data = self._aligned(data)
-        return pruned(data, self.inspect(data))
+        signals = self.inspect(data)
+        if not (said := changes(data, signals)):
+            return data
+        return cast(D, pruned(data, signals).trusted_replace(notes=(*data.notes, *said)))
 
     @property
     def filters(self) -> bool:
@@ -131,7 +139,7 @@ class Guard:
         if self.defense.stage == "inference" or not self.defense.overrides("train"):
             return train(model, data, split, seed=seed, **settings)
         view, _ = restrict(data, split, self.seed)
-        with seeded(seed := seed_number(seed), data.device):
+        with seeded_for([type(self.defense)], seed := seed_number(seed), data.device):
             return self.defense.train(self.state, replace(view, seed=seed), model, **settings)
 
     @torch_defaults()
@@ -140,7 +148,7 @@ class Guard:
         if self.defense.stage == "train" or not self.defense.overrides("predict"):
             return fit.predict(data, ids)
         data = self._aligned(data)
-        with seeded(self.seed, data.device):
+        with seeded_for([type(self.defense)], self.seed, data.device):
             return self.defense.predict(self.state, fit, without_labels(data), ids)
 
     def save(self, path: PathLike) -> None:
@@ -155,11 +163,7 @@ class Guard:
 
     def _aligned(self, data: D) -> D:
         _check_task(self.defense, data)
-        if data.num_features != self.data.num_features:
-            raise DataError(
-                f"data has {data.num_features} features, but the guard was fitted on {self.data.num_features}"
-            )
-        return aligned(data, self.data.feature_names)
+        return aligned_with(data, self.data, "the guard")
 
     def _flagged(self, signals: list[Signal]) -> Tensor:
         flagged = torch.zeros(len(self.data), dtype=torch.bool, device=self.data.device)
@@ -174,18 +178,3 @@ def _check_task(defense: "Defense", data: Data) -> None:
         raise SettingError(
             f"defense {defense.label()!r} is for {defense.task} classification, not {data.task}s"
         )
-
-
-def _checked(signals: list[Signal], data: Data) -> list[Signal]:
-    if not (isinstance(signals, list | tuple) and all(isinstance(each, Signal) for each in signals)):
-        raise TypeError(f"inspect and review must return a list of Signals, not {type(signals).__name__}")
-    for signal in signals:
-        if signal.unit not in get_args(Unit):
-            raise SettingError(f"signal {signal.reason!r} has unit {signal.unit!r}; use node, edge or graph")
-        shape = (count(data, signal.unit),)
-        if signal.scores.shape != shape or signal.flags.shape != shape or signal.flags.dtype != torch.bool:
-            raise DataError(
-                f"signal {signal.reason!r} needs a score and a bool flag for each {signal.unit}; "
-                "to judge something else, give it unit='node', 'edge' or 'graph'"
-            )
-    return signals

@@ -39,18 +39,19 @@ def restrict(data: Data, split: Split, seed: int) -> tuple[View, dict[Unit, Tens
     ids = ids[torch.randperm(len(ids), generator=torch.Generator().manual_seed(seed))]
 
     places = torch.arange(len(data.adjacency.neighbors), device=data.device)
-    part = without_labels(data).trusted_replace(y=y, edge_attrs={"place": places}).select(ids)
+    part = without_labels(data)
+    part = part.trusted_replace(y=y, edge_attrs={**part.edge_attrs, "place": places}).select(ids)
     nodes = ids if isinstance(data, NodeGraph) else gather_ranges(data.node_offsets, ids)[0]
     origins: dict[Unit, Any] = {"graph": ids, "node": nodes, "edge": part.edge_attrs["place"]}
 
     renamed = torch.empty_like(y).index_copy_(0, ids, torch.arange(len(ids), device=data.device))
     parts = (renamed[old].sort().values for old in (split.train, split.val))
-    return View(part.trusted_replace(edge_attrs={}), Split(*parts), seed), origins
+    return View(part.trusted_replace(edge_attrs=part.edge_weights), Split(*parts), seed), origins
 
 
 def without_labels(data: D) -> D:
     """Without labels, and without whatever else could give them away."""
     blank = torch.full_like(data.y, UNLABELLED)
-    return data.trusted_replace(
-        y=blank, ids=None, split=None, origin=None, notes=(), node_attrs={}, edge_attrs={}, graph_attrs={}
-    )
+    names = ["ids", "origin", *(["node_ids"] if isinstance(data, GraphSet) else [])]
+    attributes = {"node_attrs": {}, "edge_attrs": data.edge_weights, "graph_attrs": {}}
+    return data.trusted_replace(y=blank, split=None, notes=(), **dict.fromkeys(names), **attributes)

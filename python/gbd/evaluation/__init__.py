@@ -13,7 +13,8 @@ from gbd.global_state import torch_defaults
 from gbd.kernels._arguments import seed_number
 from gbd.method import Method
 from gbd.registry import find, suggestion
-from gbd.training import Model
+from gbd.training import Model, resolve_settings
+from gbd.training.settings import SETTINGS
 
 __all__ = ["evaluate", "prepare", "protocol_name"]
 
@@ -69,6 +70,7 @@ def evaluate(
         metrics, victim = graph.evaluate_graphs(backdoor, model, defense, seed, **settings)
     else:
         metrics, victim = evaluate_nodes(backdoor, model, defense, seed, all_at_once=all_at_once, **settings)
+    asked = resolve_settings(model, backdoor.data, **{k: v for k, v in settings.items() if k in SETTINGS})
     described = {
         **backdoor.details,
         "degree_features": backdoor.data.degree_features,
@@ -77,7 +79,13 @@ def evaluate(
         **_described("attack", backdoor.attack),
         "attack.seed": backdoor.seed,
         **_described("defense", defense),
-        **{f"train.{name}": value for name, value in victim.settings.items()},
+        **{f"train.{name}": value for name, value in asked.items()},
+        # A defense may train in its own way, or in several stages, of which this is the last.
+        **{
+            f"defense_train.{name}": value
+            for name, value in victim.settings.items()
+            if value != asked.get(name)
+        },
     }
     return metrics | {key: value for key, value in described.items() if key not in metrics}
 

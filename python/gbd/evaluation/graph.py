@@ -11,7 +11,7 @@ from gbd.attacks import Backdoor
 from gbd.data import GraphSet, Split
 from gbd.defenses import Defense, Guard
 from gbd.errors import DataError
-from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
+from gbd.evaluation.metrics import Predictions, attack_metrics, defense_facts, detector_metrics
 from gbd.training import Fit, Model, train
 
 PROTOCOLS = ("stratified", "own")
@@ -64,7 +64,7 @@ def evaluate_graphs(
         "clean_model_accuracy_defended": through_defense["clean_model_accuracy"],
         **_detection(guard, backdoor),
         **(_filtering(tests, filtered) if guard.filters else {}),
-        **guard.defense.conclusions(guard.state),
+        **defense_facts(guard),
         **cost,
     }, victim
 

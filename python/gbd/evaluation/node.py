@@ -10,10 +10,11 @@ from gbd.archive import State, digest
 from gbd.attacks import Backdoor, Truth
 from gbd.attacks.node.base import training_graph, with_fixed_features
 from gbd.data import Adjacency, NodeGraph
+from gbd.data.columns import join, take
 from gbd.data.tensors import offsets_of
 from gbd.defenses import Defense, Guard
 from gbd.defenses.signal import pruned
-from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
+from gbd.evaluation.metrics import Predictions, attack_metrics, defense_facts, detector_metrics
 from gbd.evaluation.node_protocols import halves
 from gbd.evaluation.node_targets import logits_of, logits_when_triggered
 from gbd.training import Fit, train
@@ -67,8 +68,7 @@ def evaluate_nodes(
         untriggered=untriggered,
     )
     if guard is not None:
-        metrics |= {f"defense.{name}": value for name, value in guard.defense.settings().items()}
-        metrics |= guard.defense.conclusions(guard.state)
+        metrics |= defense_facts(guard)
         if guard.signals:
             metrics |= _detection(guard, backdoor.data, backdoor.truth)
     return {**metrics, "all_at_once": all_at_once}, victim
@@ -81,11 +81,12 @@ def with_test_edges(graph: NodeGraph, clean: NodeGraph, test: Tensor) -> NodeGra
     entries = torch.cat([graph.edge_index[:, kept], clean.edge_index[:, restored]], dim=1)
     order = (entries[0] * graph.num_nodes + entries[1]).argsort()
     offsets = offsets_of(torch.bincount(entries[0], minlength=graph.num_nodes))
-    edge_attr = None
-    if graph.edge_attr is not None and clean.edge_attr is not None:
-        edge_attr = torch.cat([graph.edge_attr[kept], clean.edge_attr[restored]])[order]
+    edge_data = [
+        take({"edge_attr": part.edge_attr, "edge_attrs": part.edge_attrs}, marked.nonzero().flatten())
+        for part, marked in ((graph, kept), (clean, restored))
+    ]
     adjacency = Adjacency.trusted(offsets, entries[1, order].int())
-    return graph.trusted_replace(adjacency=adjacency, edge_attr=edge_attr, edge_attrs={})
+    return graph.trusted_replace(adjacency=adjacency, **take(join(edge_data, "edge data"), order))
 
 
 def _detection(guard: Guard, graph: NodeGraph, truth: Truth) -> dict[str, float | None]:

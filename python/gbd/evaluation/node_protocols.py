@@ -6,10 +6,10 @@ from torch import Tensor
 
 from gbd.data import NodeGraph, Split
 from gbd.errors import DataError
-from gbd.tuning import benchmark
+from gbd.tuning import SYNTHETIC, benchmark, published_name
 
 PROTOCOLS = ("inductive", "80-20", "own")
-_SCALED = ("cora", "pubmed", "flickr", "synthetic-citations")
+_SCALED = ("cora", "pubmed", "flickr", SYNTHETIC)
 _PUBLISHED_SEED = 10  # the attack papers split with this seed, whatever the seed of the run
 
 
@@ -37,7 +37,7 @@ def halves(data: NodeGraph, split: Split) -> tuple[Tensor, Tensor]:
     if len(test) < 2:
         raise DataError(f"evaluation needs 2 labelled nodes in split.test, which has {len(test)}")
     # The papers halve by id. Other data may be sorted by class, which would put a class in one half only.
-    if benchmark(data.name) is None:
+    if benchmark(data) is None:
         test = test[_shuffled(len(test))]
     return test[: len(test) // 2], test[len(test) // 2 :]
 
@@ -48,10 +48,12 @@ def _shuffled(count: int) -> Tensor:
 
 def _scaled(data: NodeGraph) -> NodeGraph:
     """The papers scale rows to sum to one at most. Long rows would shrink until weight decay hid them."""
-    if (benchmark(data.name) or data.name) not in _SCALED:
+    if (benchmark(data) or published_name(data)) not in _SCALED:
         return data
     x = data.x
     if x.is_sparse:
-        return data.replace(x=(x * x.sum(1).to_dense().clamp(min=1).reciprocal()[:, None]).coalesce())
+        return data.trusted_replace(
+            feature_source="given", x=(x * x.sum(1).to_dense().clamp(min=1).reciprocal()[:, None]).coalesce()
+        )
     x = x - x.min().clamp(max=0)
-    return data.replace(x=x.div_(x.sum(1, keepdim=True).clamp(min=1)))
+    return data.trusted_replace(feature_source="given", x=x.div_(x.sum(1, keepdim=True).clamp(min=1)))

@@ -98,4 +98,4 @@ def pack(state: State) -> bytes:
 
 
 def _unpack(packed: bytes) -> State:
-    return unpack_state(dict(np.load(io.BytesIO(packed))), "shared", "a result on the Dask scheduler")
+    return unpack_state(dict(np.load(io.BytesIO(packed))), "shared", "a result on the Dask scheduler").state

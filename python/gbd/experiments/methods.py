@@ -9,7 +9,6 @@ from typing import Any, get_args
 from gbd import registry
 from gbd.attacks import Attack
 from gbd.defenses import Defense
-from gbd.defenses.view import without_labels
 from gbd.errors import SettingError
 from gbd.experiments import options
 from gbd.experiments.plugins import import_class
@@ -100,11 +99,8 @@ def build(role: registry.Kind, choice: Choice, shared: Mapping[str, Any], data: 
             f"the {role} {method.label()} is for {method.task} classification, and {data.name} for "
             f"{data.task} classification; choose from {', '.join(suited)}"
         )
-    return (
-        method.for_data(without_labels(data) if role == "defense" else data)
-        if isinstance(method, Tuned)
-        else method
-    )
+    # A defense's own `for_data` waits for a run's training data, as this holds the test part too.
+    return Tuned.for_data(method, data) if role == "defense" else method.for_data(data)
 
 
 def _explain_unknown(key: str, fields: Mapping[str, Iterable[str]]) -> str:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gbd.defenses.view import restrict
+from gbd.defenses.view import restrict, without_labels
 from gbd.errors import SettingError
 from gbd.evaluation import prepare
 from gbd.experiments.cells import Cell, cells
@@ -54,7 +54,7 @@ class Plan:
             shown: list[tuple[Any, tuple[Any, Any]]] = [(run.attack, given)]
             if run.defense and run.defense.overrides("check"):
                 view, _ = restrict(*given, run.seed)
-                shown.append((run.defense, (view.data, view.split)))
+                shown.append((run.defense.for_data(without_labels(view.data)), (view.data, view.split)))
             for method, (data, split) in shown:
                 try:
                     method.check(data, split)

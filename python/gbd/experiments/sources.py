@@ -39,7 +39,8 @@ class Sources:
         if isinstance(given, Graphs):
             if loading:
                 raise SettingError(f"{' and '.join(loading)} cannot apply to data that is already loaded")
-            data, place = given, given.fingerprint
+            data = given.trusted_replace()  # hashed anew, as NumPy can change a tensor behind torch's back
+            place = data.fingerprint
         elif isinstance(given, str | PathLike):
             where = Path(given).resolve() if Path(given).exists() else str(given).lower()
             place = " ".join([str(where), *(f"{key}={value}" for key, value in loading.items())])
@@ -51,7 +52,9 @@ class Sources:
                 f"dataset must be a name, a path, a GraphSet or a NodeGraph, not a {type(given).__name__}; "
                 "convert PyG data with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
             )
-        source = Source(f"{data.fingerprint} {data.name}", data.fingerprint, data.name, place)
+        source = Source(
+            f"{data.fingerprint} {data.name} {data.published}", data.fingerprint, data.name, place
+        )
         self._content[source.key] = data
         return source
 

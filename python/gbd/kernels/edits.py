@@ -11,7 +11,6 @@ from torch import Tensor
 from gbd._native import backend, host, resolve_device
 from gbd._native.graphs import Edited
 from gbd.data import Adjacency, Graphs, NodeGraph
-from gbd.data.features import check_finite
 from gbd.data.tensors import check_range
 from gbd.errors import DataError, SettingError
 from gbd.kernels import _arguments as check
@@ -64,7 +63,6 @@ def attach_triggers(
     x_rows = check.dense(check.numbers(x_rows, "x_rows", (len(hosts), "s", graph.num_features)))
     count, size = x_rows.shape[:2]
     x_rows = x_rows.flatten(0, 1).to(graph.device, torch.float32).contiguous()
-    check_finite(x_rows, "x_rows")
     offsets, neighbors, source = backend(hosts).attach_triggers(
         graph.adjacency.offsets,
         graph.adjacency.neighbors,

@@ -11,6 +11,9 @@ from gbd.models.layers import ELU
 if TYPE_CHECKING:
     from gbd.models.network import Network
 
+# Elsewhere a new layer would draw its weights from the global generator.
+_WITHOUT_WEIGHTS = torch.device("meta")
+
 
 class PyGModel(nn.Module):
     """Not a `pyg.Sequential`, whose constructor imports modules by name and rewrites its own class."""
@@ -21,15 +24,18 @@ class PyGModel(nn.Module):
         self.pools = design.task == "graph"
         self.convs = nn.ModuleList()
         for layer in network.layers:
-            convolution, state = layer.to_pyg(pyg)
-            convolution.load_state_dict(state)
-            self.convs.append(convolution)
+            with _WITHOUT_WEIGHTS:
+                convolution, state = layer.to_pyg(pyg)
+            self.convs.append(_filled(convolution, state, first.weight.device))
         self.activation = nn.ELU() if first.nonlinearity == ELU else nn.ReLU()
         self.dropout = nn.Dropout(design.dropout)
         self.input_dropout = nn.Dropout(design.dropout if first.drops_inputs and not self.pools else 0.0)
-        self.classifier = nn.Linear(*network.weight.shape) if design.head else None
-        if self.classifier is not None:
-            self.classifier.load_state_dict({"weight": network.weight.T, "bias": network.bias})
+        self.classifier = None
+        if design.head:
+            head = nn.Linear(len(network.weight), design.classes, device=_WITHOUT_WEIGHTS)
+            self.classifier = _filled(
+                head, {"weight": network.weight.T, "bias": network.bias}, first.weight.device
+            )
 
     def forward(self, x: Tensor, edge_index: Tensor, batch: Tensor | None = None) -> Tensor:
         x = self.input_dropout(x)
@@ -42,6 +48,10 @@ class PyGModel(nn.Module):
         return x if self.classifier is None else self.classifier(x)
 
 
+def _filled(layer: nn.Module, state: dict[str, Tensor], device: torch.device) -> nn.Module:
+    layer.to_empty(device=device).load_state_dict(state)
+    return layer
+
+
 def to_pyg(network: "Network") -> PyGModel:
-    with torch.random.fork_rng(devices=[]):  # the new layers draw weights, which are then replaced
-        return PyGModel(network).to(network.layers[0].weight.device).train(network.training)
+    return PyGModel(network).train(network.training)

@@ -102,7 +102,7 @@ class GIN(Layer):
         mlp = nn.Sequential(nn.Linear(self.inputs, hidden), nn.ReLU(), nn.Linear(hidden, self.outputs))
         inner = {"nn.0.weight": self.weight.T, "nn.0.bias": self.inner_bias}
         outer = {"nn.2.weight": self.outer_weight.T, "nn.2.bias": self.bias}
-        return layers.GINConv(mlp), {**inner, **outer, "eps": torch.zeros(1)}
+        return layers.GINConv(mlp), {**inner, **outer, "eps": self.bias.new_zeros(1)}
 
 
 class SAGE(Layer):

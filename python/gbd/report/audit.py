@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from gbd.archive import PathLike, atomic_write
-from gbd.defenses.audit.findings import CAVEAT, Findings, Suspect, id_of
+from gbd.defenses.audit.findings import CAVEAT, Findings, Suspect
 from gbd.experiments.cause import printable
 from gbd.report.grids import Grid
 from gbd.report.sheets import as_csv
@@ -50,7 +50,7 @@ def write_files(findings: Findings, folder: PathLike) -> Path:
     folder, data = Path(folder), findings.guard.data
     flagged = {suspect.index for suspect in findings.suspects}
     scores = [
-        {"id": id_of(data, index), "score": round(score, 4), "flagged": index in flagged}
+        {"id": data.id_of(index), "score": round(score, 4), "flagged": index in flagged}
         for index, score in enumerate(findings.scores.tolist())
     ]
     _write(folder / "audit-scores.csv", as_csv(scores))

@@ -10,10 +10,9 @@ from gbd import memo
 from gbd._native import resolve_device
 from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
-from gbd.data.graphs import check_graphs
-from gbd.data.split import check_split_type
+from gbd.data.graphs import check_trainable
 from gbd.data.tensors import as_ids
-from gbd.global_state import seeded, torch_defaults
+from gbd.global_state import seeded_for, torch_defaults
 from gbd.kernels._arguments import seed_number
 from gbd.models import Network, build
 from gbd.models.architecture import ModelSettings
@@ -51,17 +50,16 @@ def train(
         **settings: epochs, patience, batch_size, lr, weight_decay, keep, monitor; for a named model also
             hidden, layers, heads, dropout, self_loops, head. Those left out follow the task's protocol.
     """
-    check_graphs(data)
-    check_split_type(split)
+    check_trainable(data, split)
     seed = seed_number(seed)
     resolved = resolve_settings(model, data, **settings)
-    split.check(data)
     if device is not None and (place := resolve_device(device)) != data.device:
         data = data.to(place)
     split = split.to(data.device)
     track = None if track is None else as_ids(track, len(data), "track").to(data.device)
 
-    with seeded(seed, data.device):
+    given = [type(model) if isinstance(model, nn.Module) else model, loss, augment]
+    with seeded_for([code for code in given if callable(code)], seed, data.device):
         module = _new_module(model, data, seed, resolved)
 
         def fit() -> Fit:

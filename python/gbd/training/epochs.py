@@ -55,8 +55,10 @@ class Epochs:
         if self.batch_size is None:
             return iter([self.whole()])
         order = self.shuffled()
+        # A last batch that would be too small joins the one before it.
+        starts = list(range(self.batch_size, len(order) - self.stepper.smallest_batch + 1, self.batch_size))
         rows, labels, ids = (
-            part.split(self.batch_size) for part in (self.plan.rows(order), self.y[order], order)
+            part.tensor_split(starts) for part in (self.plan.rows(order), self.y[order], order)
         )
         return zip(map(self.plan.cut, rows), labels, ids, strict=True)
 

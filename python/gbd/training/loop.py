@@ -95,7 +95,8 @@ def run(
     if best_weights is not None:
         stepper.restore(best_weights)
     model.zero_grad()
-    return Fit(model.eval(), history, settings, torch.stack(tracked) if tracked else None, data.feature_names)
+    names = data.matched_names, data.edge_feature_names, data.class_names
+    return Fit(model.eval(), history, settings, torch.stack(tracked) if tracked else None, *names)
 
 
 def _augmented(augment: Augment, data: GraphSet | NodeGraph, epoch: int) -> GraphSet | NodeGraph:

@@ -2,20 +2,24 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+from torch.nn.modules.batchnorm import _BatchNorm
 
-from gbd.data import Adjacency, GraphSet, NodeGraph
+from gbd.data import GraphSet, NodeGraph
+from gbd.data.graphs import WEIGHT_NAMES
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
 
-Inputs = tuple[tuple[Any, ...], dict[str, Any], Tensor | slice, int]
-"""The module's arguments, the rows of its output that are asked for, and how many it must give."""
-
 _PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
+
+
+class Arguments(NamedTuple):
+    by_place: tuple[Any, ...]
+    by_name: dict[str, Any]
 
 
 class ModulePlan:
@@ -27,45 +31,85 @@ class ModulePlan:
         required = [p.name for p in named if p.default is p.empty]
         self.takes_data = len(required) == 1 and "edge_index" not in (p.name for p in named)
         self.fields = {p.name: field for p in named[2:] if (field := self._field_for(p, named))}
+        self.reads_edge_features = self.takes_data or "edge_attr" in self.fields
         self.dtype = next(module.parameters()).dtype
+        self.integer_fields = data.integer_fields
 
     def _field_for(self, parameter: inspect.Parameter, named: list[inspect.Parameter]) -> str | None:
         name, required = parameter.name, parameter.default is parameter.empty
-        if name == "edge_attr" and self.data.edge_attr is not None:
-            return name
-        if name in ("edge_attr", "edge_weight") and required:
-            return "nothing"
+        given = {"edge_attr": self.data.edge_attr, "edge_weight": _edge_weight(self.data)}
+        if name in given:
+            return name if required or given[name] is not None else None
         only_guess = required and parameter is named[2] and "batch" not in (p.name for p in named)
         if self.data.task == "graph" and (name == "batch" or only_guess):
             return "batch"
         if required:
             raise SettingError(
-                f"the model's forward needs {name!r}; gbd gives x, edge_index, edge_attr and batch"
+                f"the model's forward needs {name!r}; "
+                "gbd gives x, edge_index, edge_attr, edge_weight and batch"
             )
         return None
 
     def rows(self, ids: Any) -> Tensor:
         return as_ids(ids, len(self.data), "ids").to(self.data.device)
 
-    def cut(self, rows: Tensor) -> Inputs:
-        part = self.data.select(rows) if isinstance(self.data, GraphSet) else _copy_of(self.data)
-        wanted = slice(None) if isinstance(part, GraphSet) else rows
-        x = part.x.to_dense().to(self.dtype)
+    def cut(self, rows: Tensor) -> "Inputs":
+        if isinstance(self.data, GraphSet):
+            return Inputs(self, self.data.select(rows), slice(None))
+        return Inputs(self, self.data, rows)
+
+    def arguments(self, part: GraphSet | NodeGraph) -> Arguments:
+        """A module may work in place, so it never gets the caller's own tensors."""
+        tensors = {"x": part.x, "edge_attr": part.edge_attr, "edge_weight": _edge_weight(part)}
+        given = {
+            name: self._converted(name, tensor, copy=part is self.data)
+            for name, tensor in tensors.items()
+            if tensor is not None
+        }
         if self.takes_data:
             whole = part.to_pyg_batch() if isinstance(part, GraphSet) else part.to_pyg()
-            whole.x, whole.y = x, None
-            return (whole,), {}, wanted, len(part)
-        named = {name: getattr(part, field, None) for name, field in self.fields.items()}
-        return (x, part.edge_index), named, wanted, len(part)
+            whole.y = None
+            return Arguments((whole.update(given),), {})
+        if isinstance(part, GraphSet):
+            given["batch"] = part.batch
+        edge_index = part.edge_index.clone() if part is self.data else part.edge_index
+        return Arguments(
+            (given["x"], edge_index), {name: given.get(key) for name, key in self.fields.items()}
+        )
+
+    def _converted(self, name: str, tensor: Tensor, copy: bool) -> Tensor:
+        tensor = tensor.to_dense()
+        is_whole = name in self.integer_fields and tensor.equal(tensor.round())  # a trigger's may not be
+        return tensor.to(torch.int64 if is_whole else self.dtype, copy=copy)
 
 
-def _copy_of(graph: NodeGraph) -> NodeGraph:
-    """A module may work in place, so it never gets the caller's own tensors."""
-    return graph.trusted_replace(
-        x=graph.x.clone(),
-        edge_attr=None if graph.edge_attr is None else graph.edge_attr.clone(),
-        adjacency=Adjacency.trusted(graph.adjacency.offsets, graph.adjacency.neighbors),  # its own edge_index
-    )
+class Inputs:
+    """A batch for a module. `wanted` are the rows of its output that are asked for."""
+
+    def __init__(self, plan: ModulePlan, part: GraphSet | NodeGraph, wanted: Tensor | slice) -> None:
+        self.plan, self.part, self.wanted = plan, part, wanted
+        self._arguments, self._has_integers = plan.arguments(part), bool(plan.integer_fields)
+
+    def given_to(self, module: nn.Module) -> Any:
+        try:
+            return module(*self._arguments.by_place, **self._arguments.by_name)
+        except RuntimeError:
+            if not self._has_integers:
+                raise
+            # Integers suit an embedding. A linear layer refuses them, though they may be one-hot rows.
+            self.plan.integer_fields, self._has_integers = (), False
+            self._arguments = self.plan.arguments(self.part)
+            return self.given_to(module)
+
+
+def _edge_weight(data: GraphSet | NodeGraph) -> Tensor | None:
+    """An attribute with a weight's name, or else such an edge feature."""
+    for column in data.edge_weights.values():
+        return cast(Tensor, column)
+    for place, name in enumerate(data.edge_feature_names or ()):
+        if name.lower() in WEIGHT_NAMES and data.edge_attr is not None:
+            return data.edge_attr[:, place]
+    return None
 
 
 def forget_graph(module: nn.Module) -> None:
@@ -88,14 +132,13 @@ def _named_parameters(module: nn.Module) -> list[inspect.Parameter]:
 
 
 def run_module(module: nn.Module, inputs: Inputs) -> Tensor:
-    arguments, named, wanted, rows = inputs
-    logits = module(*arguments, **named)
+    logits, rows = inputs.given_to(module), len(inputs.part)
     if not isinstance(logits, Tensor) or logits.dim() != 2 or len(logits) != rows:
         found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise SettingError(
             f"the model must return a row of logits for each graph or node, [{rows}, classes], not {found}"
         )
-    return logits[wanted].float().contiguous()
+    return logits[inputs.wanted].float().contiguous()
 
 
 def check_classes(logits: int, classes: int) -> None:
@@ -108,6 +151,8 @@ class ModuleStepper:
 
     def __init__(self, module: nn.Module, lr: float, weight_decay: float, data: GraphSet | NodeGraph) -> None:
         self.module, self.classes = module, data.num_classes
+        # After pooling, a graph is one row, and batch norm has no variance to divide one row by.
+        self.smallest_batch = 2 if any(isinstance(each, _BatchNorm) for each in module.modules()) else 1
         self.optimiser = torch.optim.Adam(module.parameters(), lr, weight_decay=weight_decay, fused=True)
         self.totals = torch.zeros(2, dtype=torch.float64, device=data.device)
 

@@ -16,6 +16,8 @@ _ALIGNMENT = 16  # floats in a cache line
 class Stepper:
     """Trains `network` in place, with dropout. Its parameters become views of one buffer, `weights`."""
 
+    smallest_batch = 1
+
     def __init__(self, network: Network, lr: float = 0.01, weight_decay: float = 0.0, seed: int = 0) -> None:
         self.network = network
         parameters = list(network.parameters())

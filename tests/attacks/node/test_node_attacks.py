@@ -89,7 +89,7 @@ def test_a_saved_backdoor_triggers_alike(name, tmp_path):
 
 def test_settings_follow_the_benchmark_unless_given():
     data = prepared()[0]
-    tuned = gbd.attacks.UGBA(similarity=0.3).for_data(data.replace(name="PubMed"))
+    tuned = gbd.attacks.UGBA(similarity=0.3).for_data(data.replace(name="PubMed", published="pubmed"))
     assert (tuned.budget, tuned.epochs, tuned.similarity) == (40, 2000, 0.3)
     assert gbd.attacks.UGBA().for_data(data).budget == 5
     assert all(value is not None for name in QUICK for value in backdoor(name).attack.settings().values())

@@ -118,10 +118,9 @@ def test_a_saved_guard_undoes_new_triggers_and_keeps_their_hosts(kind, tmp_path)
     assert filtered.x[victims].equal(expected.x[victims])
 
 
-def test_a_guard_from_clean_data_empties_foreign_rows():
-    """Such triggers also fool a model that was never poisoned."""
-    filtered = gbd.audit(clean()).guard.filter(TRIGGERS["foreign"](clean(), torch.arange(5)))
-    assert not filtered.x[COUNT:].any()
+def test_a_guard_from_clean_data_changes_no_row_however_foreign():
+    incoming = TRIGGERS["foreign"](clean(), torch.arange(5))
+    assert gbd.audit(clean()).guard.filter(incoming) is incoming
 
 
 def test_foreign_trigger_nodes_are_found_without_a_wrong_label():

@@ -116,7 +116,9 @@ def training_graph(data: NodeGraph, split: Split) -> NodeGraph:
 
 def with_fixed_features(data: NodeGraph) -> NodeGraph:
     """Degree features would follow the edges, and test nodes would keep those of an isolated node."""
-    return data.trusted_replace(feature_source="given") if data.degree_features else data
+    if not data.degree_features:
+        return data
+    return data.trusted_replace(feature_source="given", feature_names=data.matched_names)
 
 
 def visible_nodes(graph: NodeGraph, split: Split) -> Tensor:

@@ -133,4 +133,4 @@ class LearnedAttack(NodeAttack):
 def _input_scale(graph: NodeGraph, split: Split) -> float:
     """The published rates suit rows that sum to one. Longer ones blow triggers up, and ruin the victim."""
     length = float(graph.x.index_select(0, split.train).abs().sum()) / len(split.train)
-    return 1.0 if benchmark(graph.name) or length < 2 else 1 / length
+    return 1.0 if benchmark(graph) or length < 2 else 1 / length

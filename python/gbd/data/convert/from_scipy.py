@@ -19,8 +19,7 @@ from gbd.errors import DataError
 
 def node_graph(matrix: Any, x: Any, y: Any) -> NodeGraph:
     edge_index, node_offsets, weights = _edges([matrix])
-    x = None if x is None else join([as_features(x, "x")], "x")
-    return NodeGraph.from_edges(edge_index, int(node_offsets[-1]), x=x, y=y, edge_attr=weights)
+    return NodeGraph.from_edges(edge_index, int(node_offsets[-1]), x=x, y=y, **_as_feature(weights))
 
 
 def graph_set(matrices: Iterable[Any], x: Sequence[Any] | None, y: Any) -> GraphSet:
@@ -31,7 +30,7 @@ def graph_set(matrices: Iterable[Any], x: Sequence[Any] | None, y: Any) -> Graph
         if [len(part) for part in parts] != node_offsets.diff().tolist():
             raise DataError("x must have a matrix for each graph, with a row for each of its nodes")
         features = join(parts, "x")
-    return GraphSet.from_edges(edge_index, node_offsets, x=features, y=y, edge_attr=weights)
+    return GraphSet.from_edges(edge_index, node_offsets, x=features, y=y, copy=False, **_as_feature(weights))
 
 
 def _edges(matrices: Iterable[Any]) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -68,3 +67,7 @@ def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
         return matrix.row, matrix.col, matrix.data, shape[0]
     rows = np.arange(shape[0], dtype=np.int32).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
     return rows, matrix.indices[: len(rows)], matrix.data[: len(rows)], shape[0]
+
+
+def _as_feature(weights: Tensor | None) -> dict[str, Any]:
+    return {} if weights is None else {"edge_attr": weights, "edge_feature_names": ("weight",)}

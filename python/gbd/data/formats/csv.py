@@ -82,7 +82,7 @@ def _read_graph(nodes: Sheet, edges: Sheet, fields: dict[str, Any]) -> NodeGraph
     last = len(nodes) - 1
     if fields["ids"][last].lower() in _TOTALS and fields["y"][last] < 0 and not (edge_index == last).any():
         raise nodes.table.error(last, "this looks like a row of totals, not a node; remove it")
-    return NodeGraph.from_edges(edge_index, len(nodes), notes=nodes.notes + edges.notes, **fields)
+    return NodeGraph.from_edges(edge_index, len(nodes), copy=False, notes=nodes.notes + edges.notes, **fields)
 
 
 def _read_set(nodes: Sheet, edges: Sheet, graphs: Sheet, fields: dict[str, Any]) -> GraphSet:
@@ -98,7 +98,7 @@ def _read_set(nodes: Sheet, edges: Sheet, graphs: Sheet, fields: dict[str, Any])
     values, graph_values = nodes.values(), graphs.values()
     labels = tuple(nodes["label"].to_pylist()) if "label" in nodes else ()
     source = "labels" if values.numbers is None else "given"
-    node_fields = feature_fields(labels if any(labels) else None, values.numbers, source)
+    node_fields = feature_fields(labels if any(labels) else None, values.numbers, source, values.names)
     node_fields["node_attrs"].update(
         values.text, **({"split": tuple(nodes["split"].to_pylist())} if "split" in nodes else {})
     )
@@ -112,7 +112,6 @@ def _read_set(nodes: Sheet, edges: Sheet, graphs: Sheet, fields: dict[str, Any])
         edge_index,
         {**node_fields, "node_ids": tuple(nodes["id"].to_pylist())},
         feature_source=source,
-        feature_names=values.names,
         graph_attrs=graph_attrs,
         notes=nodes.notes + edges.notes + graphs.notes,
         **fields,

@@ -10,6 +10,8 @@ from typing import Any
 from torch import Tensor
 
 from gbd.archive import State, digest
+from gbd.archive.state import Stored
+from gbd.data import version_1
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import same_bits
 from gbd.errors import DataError
@@ -35,13 +37,16 @@ def _same(one: Any, other: Any) -> bool:
     return digest({"": one}) == digest({"": other})
 
 
-def restore(plain: Graphs, extras: State, path: Path) -> Graphs:
-    fields = extras.get("fields")
+def restore(plain: Graphs, extras: Stored, path: Path) -> Graphs:
+    fields = extras.state.get("fields")
     if not isinstance(fields, dict):
         raise DataError(f"{path}: not a {KIND} file written by gbd")
     if not fields:
         return plain
-    if extras.get("plain") != plain.fingerprint:
+    is_old = extras.version == 1
+    base = version_1.as_then(plain) if is_old else plain
+    if extras.state.get("plain") != (version_1.fingerprint_then(base) if is_old else base.fingerprint):
         note = f"the data was edited after gbd saved it, so its stored {', '.join(fields)} are not used"
         return plain.trusted_replace(notes=(*plain.notes, note))
-    return type(plain).from_state({**plain.to_state(), **fields})
+    data = type(plain).from_state({**base.to_state(), **fields})
+    return version_1.upgraded(data) if is_old else data

@@ -31,7 +31,7 @@ def read(folder: Folder, repeats: Repeats) -> NodeGraph:
         *(as_integers(ids, "role.json") for ids in _json_values(folder, "role.json", ["tr", "va", "te"]))
     )
     return NodeGraph.from_edges(
-        edge_index, nodes, x=x, y=y, class_names=class_names, split=split, name="Flickr"
+        edge_index, nodes, copy=False, x=x, y=y, class_names=class_names, split=split, name="Flickr"
     )
 
 

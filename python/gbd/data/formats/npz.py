@@ -50,6 +50,7 @@ def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
         "split": Split(*(_mask(arrays, key, len(y)) for key in MASKS)) if arrays.keys() & MASKS else None,
         "name": path.stem,
         "repeats": repeats,
+        "copy": False,
         **_further(arrays, counts, notes),
         "notes": notes,
     }

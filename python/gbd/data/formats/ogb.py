@@ -43,7 +43,14 @@ def read(folder: Folder, repeats: Repeats) -> NodeGraph:
         *(read_integers(*_gunzip(parts, part), width=1)[0].view(-1) for part in ("train", "valid", "test"))
     )
     return NodeGraph.from_edges(
-        ends.T, x=x, y=y, class_names=class_names, split=split, node_attrs=node_attrs, name="ogbn-arxiv"
+        ends.T,
+        copy=False,
+        x=x,
+        y=y,
+        class_names=class_names,
+        split=split,
+        node_attrs=node_attrs,
+        name="ogbn-arxiv",
     )
 
 

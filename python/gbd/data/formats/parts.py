@@ -69,11 +69,12 @@ def grouped_set(
     """A set of `count` graphs from each node's graph, in any order. `nodes` holds the fields of nodes."""
     if (graph.diff() < 0).any():
         order = graph.argsort(stable=True)
-        nodes, edge_index = take(nodes, order), order.argsort()[edge_index]
+        by_node = {key: value for key, value in nodes.items() if key != "feature_names"}
+        nodes, edge_index = nodes | take(by_node, order), order.argsort()[edge_index]
     sizes = graph.bincount(minlength=count)
     if empty := int((sizes == 0).sum()):
         fields["notes"] = [*fields.get("notes", ()), f"{empty:,} graphs have no node"]
-    return GraphSet.from_edges(edge_index, offsets_of(sizes), **nodes, **fields)
+    return GraphSet.from_edges(edge_index, offsets_of(sizes), copy=False, **nodes, **fields)
 
 
 def integer_labels(data: Graphs) -> np.ndarray | None:

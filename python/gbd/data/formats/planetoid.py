@@ -74,6 +74,7 @@ def read(folder: Folder, repeats: Repeats) -> NodeGraph:
             range(len(y)), range(len(y), min(len(y) + _VALIDATION_NODES, len(ally))), test.sort().values
         ),
         name=name,
+        copy=False,
         notes=notes,
     )
 

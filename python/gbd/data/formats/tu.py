@@ -12,7 +12,7 @@ from gbd.data.formats.folder import Folder
 from gbd.data.formats.parts import grouped_set
 from gbd.data.graph_set import GraphSet
 from gbd.data.labels import encode_labels
-from gbd.data.node_features import encode_categories, feature_fields, side_by_side
+from gbd.data.node_features import EDGE_LABELS, after_attributes, encode_categories, feature_fields
 from gbd.data.tensors import bounds, first
 from gbd.data.text.buffer import Text
 from gbd.data.text.matrix import read_floats, read_integers
@@ -126,9 +126,10 @@ class _Files:
         if labels is None:
             return {"edge_attr": edge_attr}
         # Edge features are dense, so labels of thousands of kinds stay labels only.
-        if not (encoded := encode_categories(labels)).is_sparse:
-            edge_attr = encoded if edge_attr is None else side_by_side(edge_attr, encoded)
-        return {"edge_attr": edge_attr, "edge_attrs": {"edge_labels": labels}}
+        names = None
+        if not (encoded := encode_categories(labels)).matrix.is_sparse:
+            edge_attr, names = after_attributes(edge_attr, encoded)
+        return {"edge_attr": edge_attr, "edge_feature_names": names, "edge_attrs": {EDGE_LABELS: labels}}
 
     def labels(self, part: str, count: int, other: str) -> Tensor | None:
         if not self._has(part):

@@ -40,7 +40,7 @@ def _node_parts(data: GraphSet) -> dict[str, Any]:
 def _edge_parts(data: GraphSet) -> dict[str, Any]:
     labels, edge_attr = data.edge_attrs.get("edge_labels"), data.edge_attr
     if isinstance(labels, Tensor) and labels.numel() and edge_attr is not None:
-        encoded = encode_categories(labels.long()).to_dense()
+        encoded = encode_categories(labels.long()).matrix.to_dense()
         if edge_attr[:, -encoded.shape[1] :].equal(encoded):
             return {"edge_labels": labels.long(), "edge_attributes": edge_attr[:, : -encoded.shape[1]]}
     return {"edge_attributes": edge_attr}
@@ -51,4 +51,4 @@ def _as_labels(x: Tensor) -> Tensor | None:
     if x.is_sparse or not x.numel():
         return None
     labels = x.argmax(1)
-    return labels if encode_categories(labels).to_dense().equal(x) else None
+    return labels if encode_categories(labels).matrix.to_dense().equal(x) else None

@@ -1,14 +1,13 @@
-"""The audit as a defense, and what its detector for each task supplies."""
+"""The audit as a defense."""
 
-from abc import abstractmethod
 from typing import Any
 
-from torch import Tensor
-
 from gbd.archive import State
-from gbd.defenses.audit.findings import Sketch, Suspect, verdict_on
+from gbd.defenses.audit.findings import verdict_on
+from gbd.defenses.audit.task_audit import TaskAudit
 from gbd.defenses.base import Defense
-from gbd.defenses.guard import Guard
+from gbd.defenses.signal import Signal
+from gbd.defenses.view import Data, View
 
 
 class Audit(Defense):
@@ -16,42 +15,29 @@ class Audit(Defense):
 
     name = "audit"
 
-    def for_data(self, data: Any) -> Any:
-        """The detector for this data's task."""
-        if data.task == "graph":
-            from gbd.defenses.audit.graph import GraphAudit
+    def learn(self, view: View) -> State:
+        return audit_for(view.data).learn(view)
 
-            return GraphAudit(**self.settings())
-        from gbd.defenses.audit.node import NodeAudit
+    def review(self, state: State, view: View) -> list[Signal]:
+        return audit_for(view.data).review(state, view)
 
-        return NodeAudit(**self.settings())
-
-
-class TaskAudit(Audit):
-    """The state from `learn` has a `target`, which is None if there is no evidence, and a `summary`."""
-
-    @classmethod
-    def label(cls) -> str:
-        return Audit.label()
-
-    def for_data(self, data: Any) -> Any:
-        return self
+    def inspect(self, state: State, data: Data) -> list[Signal]:
+        return audit_for(data).inspect(state, data)
 
     def conclusions(self, state: State) -> dict[str, Any]:
         return {"verdict": verdict_on(state["target"]), "suspected_target": state["target"]}
 
-    @abstractmethod
-    def scores(self, guard: Guard) -> Tensor:
-        """A finite score for each graph or node of `guard.data`. Higher is more suspect."""
+    def reach(self) -> int | None:
+        # A subclass's own filter may read further than ours, which reads a node's row and degree.
+        return 0 if type(self).inspect is Audit.inspect else None
 
-    @abstractmethod
-    def suspects(self, guard: Guard) -> list[Suspect]:
-        """What is flagged in `guard.data`, in any order."""
 
-    @abstractmethod
-    def sketch(self, guard: Guard) -> Sketch | None:
-        """A drawing of the suspected trigger."""
+def audit_for(data: Data) -> TaskAudit:
+    """Each is imported when it is needed, as the one for nodes brings SciPy."""
+    if data.task == "graph":
+        from gbd.defenses.audit.graph import GraphAudit
 
-    @abstractmethod
-    def cleaned(self, guard: Guard, suspects: list[Suspect]) -> Any:
-        """`guard.data` after each suspect's `action`."""
+        return GraphAudit()
+    from gbd.defenses.audit.node import NodeAudit
+
+    return NodeAudit()

@@ -1,10 +1,8 @@
 """gbd.audit."""
 
-from typing import cast
-
 from gbd.data import Split
 from gbd.data.graphs import check_graphs
-from gbd.defenses.audit.defense import Audit, TaskAudit
+from gbd.defenses.audit.defense import Audit, audit_for
 from gbd.defenses.audit.findings import Findings
 from gbd.defenses.view import Data
 from gbd.errors import DataError
@@ -21,7 +19,7 @@ def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
     if len(data.y[data.y >= 0].unique()) < 2:
         raise DataError(f"data needs labels of at least two classes to be audited, and {data.name} has not")
     guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed)
-    detector = cast(TaskAudit, guard.defense)
+    detector = audit_for(data)
     suspects = sorted(detector.suspects(guard), key=lambda suspect: (-suspect.score, suspect.index))
     return Findings(
         target=guard.state["target"],
@@ -30,5 +28,5 @@ def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
         scores=detector.scores(guard),
         sketch=detector.sketch(guard),
         guard=guard,
-        cleaned=detector.cleaned(guard, suspects) if suspects else data,
+        cleaning=detector.cleaning(guard, suspects),
     )

@@ -1,11 +1,12 @@
 """What an audit returns."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from torch import Tensor
 
-from gbd.data import Graphs
+from gbd.data.cleaning import Cleaning
 from gbd.defenses.guard import Guard
 
 Verdict = Literal["suspicious", "no_evidence"]
@@ -52,8 +53,8 @@ class Findings:
     sketch: Sketch | None
     guard: Guard
     """It filters inputs at inference, and can be saved."""
-    cleaned: Any = field(repr=False)
-    """The data after each suspect's `action`."""
+    cleaning: Cleaning
+    """The changes that make `cleaned`."""
 
     def __repr__(self) -> str:
         return f"Findings({self.verdict!r}, target={self.target_name!r}, suspects={len(self.suspects)})"
@@ -67,6 +68,11 @@ class Findings:
     def target_name(self) -> str | None:
         """The likely target class, as the data names it."""
         return None if self.target is None else self.guard.data.class_names[self.target]
+
+    @cached_property
+    def cleaned(self) -> Any:
+        """The data after each suspect's `action`."""
+        return self.cleaning.applied()
 
     def to_json(self) -> dict[str, Any]:
         """All but the scores, as JSON values."""
@@ -86,8 +92,3 @@ class Findings:
 
 def verdict_on(target: int | None) -> Verdict:
     return "no_evidence" if target is None else "suspicious"
-
-
-def id_of(data: Graphs, index: int) -> str:
-    """The user's name for a labelled thing, or else its place."""
-    return str(index) if data.ids is None else data.ids[index]

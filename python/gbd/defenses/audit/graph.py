@@ -8,14 +8,15 @@ from torch import Tensor
 
 from gbd._native import reusing_memory
 from gbd.archive import State
-from gbd.data import GraphSet, Split
-from gbd.data.tensors import gather_ranges, offsets_of
-from gbd.defenses.audit.defense import TaskAudit
-from gbd.defenses.audit.findings import Sketch, Suspect, id_of
+from gbd.data import GraphSet
+from gbd.data.cleaning import Cleaning
+from gbd.data.tensors import gather_ranges
+from gbd.defenses.audit.findings import Sketch, Suspect
 from gbd.defenses.audit.graph_decoys import weigh_edges
 from gbd.defenses.audit.graph_edges import edges_of, fit_kinds, skeleton
 from gbd.defenses.audit.graph_placements import best_placements, trigger_entries
 from gbd.defenses.audit.graph_search import STRONG_EVIDENCE, Search
+from gbd.defenses.audit.task_audit import TaskAudit
 from gbd.defenses.guard import Guard
 from gbd.defenses.signal import Signal
 from gbd.defenses.view import View
@@ -37,8 +38,6 @@ class Examined(NamedTuple):
 
 
 class GraphAudit(TaskAudit):
-    task = "graph"
-
     @reusing_memory()
     def learn(self, view: View) -> State:
         data, generator = view.data.to("cpu"), torch.Generator().manual_seed(view.seed)
@@ -93,9 +92,7 @@ class GraphAudit(TaskAudit):
                 reason = _reason(guard.state["triggers"][max(int(found_by[at]), 0)], graphs)
                 action = _REMOVED if trained[at] else _REPAIRED
                 suspects.append(
-                    Suspect(
-                        index, id_of(guard.data, index), "graph", float(scores[at]), reason, action, nodes
-                    )
+                    Suspect(index, guard.data.id_of(index), "graph", float(scores[at]), reason, action, nodes)
                 )
         return suspects
 
@@ -118,27 +115,21 @@ class GraphAudit(TaskAudit):
             [(u, v) for u, v in place[graph.edge_index[:, mask]].T.tolist()] for mask in (drawn, drawn & cut)
         )
         part = "" if len(shown) == graph.num_nodes else f", {len(shown)} of its {graph.num_nodes} nodes"
-        caption = f"The suspected trigger in graph {id_of(guard.data, index)}{part}."
+        caption = f"The suspected trigger in graph {guard.data.id_of(index)}{part}."
         labels = [_node_id(graph, node) for node in shown.tolist()]
         return Sketch(caption, labels, edges, list(range(len(members))), trigger_edges)
 
-    def cleaned(self, guard: Guard, suspects: list[Suspect]) -> GraphSet:
+    def cleaning(self, guard: Guard, suspects: list[Suspect]) -> Cleaning:
         data = _graphs_of(guard)
         removed, repaired = (
-            torch.tensor([each.index for each in suspects if each.action == action], dtype=torch.int64).to(
-                data.device
-            )
+            data.y.new_tensor([each.index for each in suspects if each.action == action])
             for action in (_REMOVED, _REPAIRED)
         )
-        cut = torch.zeros_like(data.adjacency.neighbors, dtype=torch.bool)
-        cut[gather_ranges(data.edge_offsets, repaired)[0]] = examine(
-            guard.state, data.select(repaired)
-        ).cut.to(data.device)
-        kept = torch.ones_like(data.y, dtype=torch.bool).index_fill_(0, removed, False)
-        split = data.split and Split(
-            *(offsets_of(kept)[ids[kept[ids]]] for ids in data.split.to_state().values())
-        )
-        return prune(data, edges=cut).select(kept.nonzero().flatten()).trusted_replace(split=split)
+        cleaning = Cleaning.none(data)
+        cleaning.removed[removed] = True
+        cut = examine(guard.state, data.select(repaired)).cut
+        cleaning.cut[gather_ranges(data.edge_offsets, repaired)[0]] = cut.to(data.device)
+        return cleaning
 
 
 def examine(state: State, data: GraphSet) -> Examined:

@@ -8,25 +8,23 @@ import torch
 from torch import Tensor
 
 from gbd.archive import State
-from gbd.data import NodeGraph, Split
-from gbd.data.labels import UNLABELLED
-from gbd.defenses.audit.defense import TaskAudit
-from gbd.defenses.audit.findings import Sketch, Suspect, id_of
+from gbd.data import NodeGraph
+from gbd.data.cleaning import Cleaning
+from gbd.defenses.audit.findings import Sketch, Suspect
 from gbd.defenses.audit.node_case import build_case
 from gbd.defenses.audit.node_filter import RowFilter
 from gbd.defenses.audit.node_rows import sparse_rows
 from gbd.defenses.audit.node_scene import Scene, degrees
 from gbd.defenses.audit.node_sketch import attached_to, sketch_of
 from gbd.defenses.audit.node_words import reasons, summary
+from gbd.defenses.audit.task_audit import TaskAudit
 from gbd.defenses.guard import Guard
-from gbd.defenses.signal import Signal, pruned
+from gbd.defenses.signal import Signal, cuts, mended
 from gbd.defenses.view import Data, View
 
 
 class NodeAudit(TaskAudit):
     """Find trigger nodes, or triggers within the hosts' own rows, and filter rows like them at inference."""
-
-    task = "node"
 
     def learn(self, view: View) -> State:
         case, names = build_case(Scene(view.data)), view.data.class_names
@@ -48,22 +46,17 @@ class NodeAudit(TaskAudit):
             if "trigger" in said:
                 signals += [host, Signal(said["trigger"], scores, triggers == number, unlabel=True)]
             else:
-                known = len(state["filter"]["columns"]) > 0
-                signals.append(replace(host, reset=_usual_values(state, view.data, everywhere=not known)))
+                signals.append(replace(host, reset=_usual_values(state, view.data)))
         return signals
 
     def inspect(self, state: State, data: NodeGraph) -> list[Signal]:
         verdicts = RowFilter.from_state(state["filter"]).judge(sparse_rows(data.x), degrees(data))
-        scores, cut, mended, blanked = (torch.from_numpy(each).to(data.device) for each in verdicts)
-        some, whole = (_usual_values(state, data, everywhere) for everywhere in (False, True))
+        scores, cut, overwritten = (torch.from_numpy(each).to(data.device) for each in verdicts)
+        usual = _usual_values(state, data)
         return [
             Signal("features of a trigger node", scores, cut),
-            Signal("a trigger among its features", scores, mended, cut=False, reset=some),
-            Signal("features unlike any in the training data", scores, blanked, cut=False, reset=whole),
+            Signal("a trigger among its features", scores, overwritten, cut=False, reset=usual),
         ]
-
-    def reach(self) -> int:
-        return 0
 
     def scores(self, guard: Guard) -> Tensor:
         return guard.signals[0].scores.clamp(min=0)
@@ -73,12 +66,12 @@ class NodeAudit(TaskAudit):
         return [
             Suspect(
                 index,
-                id_of(data, index),
+                data.id_of(index),
                 role,
                 scores[index],
                 signal.reason,
                 action,
-                tuple(id_of(data, node) for node in attached.get(index, ())),
+                tuple(data.id_of(node) for node in attached.get(index, ())),
             )
             for signal, role, action in _roles(guard)
             for index in signal.flags.nonzero().flatten().tolist()
@@ -91,22 +84,22 @@ class NodeAudit(TaskAudit):
         host = max(attached, key=lambda node: (guard.signals[0].scores[node], -node))
         return sketch_of(guard.data, host, attached[host])
 
-    def cleaned(self, guard: Guard, suspects: list[Suspect]) -> NodeGraph:
+    def cleaning(self, guard: Guard, suspects: list[Suspect]) -> Cleaning:
         """Trigger nodes are emptied and not deleted, so that every node keeps its number."""
         data, whole = guard.data, _usual_values(guard.state, guard.data, everywhere=True)
-        assert isinstance(data, NodeGraph)
         signals = [replace(signal, reset=whole) if signal.cut else signal for signal in guard.signals]
-        split = data.split and Split(
-            *(part[~guard.flags[part]] for part in (data.split.train, data.split.val, data.split.test))
-        )
-        return pruned(data, signals).trusted_replace(
-            y=data.y.masked_fill(guard.flags, UNLABELLED), split=split
+        return replace(
+            Cleaning.none(data),
+            unlabelled=guard.flags,
+            cut=cuts(signals, data, "node")[data.edge_index].any(0),
+            x=data.x if data.degree_features else mended(data, signals).x,
         )
 
 
-def _usual_values(state: State, data: Data, everywhere: bool) -> tuple[Tensor, Tensor]:
+def _usual_values(state: State, data: Data, everywhere: bool = False) -> tuple[Tensor, Tensor]:
+    """For the trigger's columns. One that has no columns of its own is the whole row."""
     centre, columns = (state["filter"][name].to(data.device) for name in ("centre", "columns"))
-    columns = torch.arange(len(centre), device=data.device) if everywhere else columns
+    columns = torch.arange(len(centre), device=data.device) if everywhere or not len(columns) else columns
     return columns, centre[columns]
 
 

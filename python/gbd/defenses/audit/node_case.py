@@ -36,7 +36,7 @@ def build_case(scene: Scene) -> Case:
 
     row_filter = RowFilter.fitted(scene, accepted, planted)
     scores, (triggers, hosts) = (
-        row_filter.judge(scene.rows, scene.degree).scores,
+        row_filter.suspicion(scene.rows, scene.degree),
         np.full((2, scene.count), -1),
     )
     for number, finding in reversed(list(enumerate(accepted))):
@@ -83,7 +83,7 @@ def _grown(scene: Scene, finding: Finding, known: Array) -> Finding:
     places = np.flatnonzero(places & ~known)
     for _ in range(_ROUNDS):
         row_filter = RowFilter.fitted(scene, [finding], known | _planted(scene, finding))
-        scores = row_filter.judge(scene.rows[places], np.zeros(len(places))).scores
+        scores = row_filter.suspicion(scene.rows[places], np.zeros(len(places)))
         if finding.measure is None:
             caught = _like_triggers(scene, finding, places, scores)
         else:

@@ -23,8 +23,7 @@ class Verdicts(NamedTuple):
     scores: Array
     """Above 1, a row is caught, and one or two of the masks mark it."""
     cut: Array
-    mended: Array
-    blanked: Array
+    overwritten: Array
 
 
 class RowFilter(NamedTuple):
@@ -42,8 +41,6 @@ class RowFilter(NamedTuple):
     """Whether each signature is that of a host's own row."""
     columns: Array
     """The columns that triggers are known to overwrite."""
-    cuts: Array
-    """0-d: whether trigger nodes were found, so that a foreign row is taken for one."""
 
     @classmethod
     def fitted(cls, scene: Scene, findings: list[Finding], planted: Array) -> "RowFilter":
@@ -69,27 +66,18 @@ class RowFilter(NamedTuple):
             leaf_degrees,
             overwrites,
             np.unique(np.concatenate([np.empty(0, int), *(scene.shared_columns(each) for each in hosts)])),
-            np.array((~overwrites).any()),
         )
 
+    def suspicion(self, rows: csr_array, degree: Array) -> Array:
+        """Above 1, a row is foreign or matches a signature."""
+        return np.maximum(self._foreignness(rows), self._matches(rows, degree).max(1, initial=0))
+
     def judge(self, rows: csr_array, degree: Array) -> Verdicts:
-        foreignness = self._foreignness(rows)
-        matches = np.empty((rows.shape[0], 0))
-        if len(self.offsets):
-            matches = self.norms.unit_rows(rows) @ self.signatures[:-2] - self.offsets
-            matches += self.norms.traits(rows) @ self.signatures[-2:]
-        matches += self.leeways * ((degree[:, None] > 0) & (degree[:, None] <= self.leaf_degrees))
-        foreign, matched = foreignness > 1, matches > 1
-        mended = (foreign | matched[:, self.overwrites].any(1)) & (len(self.columns) > 0)
-        if mended.any():
-            rest = rows[np.flatnonzero(mended)]
-            overwritten = np.isin(rest.indices, self.columns)
-            rest.data[overwritten] = self.norms.centre[rest.indices[overwritten]]
-            rest.eliminate_zeros()
-            foreign[mended] = self._foreignness(rest) > 1
-        cut = matched[:, ~self.overwrites].any(1) | (foreign & self.cuts)
-        blanked = (foreign | (matched.any(1) & ~mended)) & ~cut
-        return Verdicts(np.maximum(foreignness, matches.max(1, initial=0)), cut, mended, blanked)
+        """Only a signature catches a row. One that is merely foreign may be the rare case that matters."""
+        matches = self._matches(rows, degree)
+        matched: Array = matches > 1
+        cut, overwritten = (np.any(matched[:, kind], axis=1) for kind in (~self.overwrites, self.overwrites))
+        return Verdicts(matches.max(1, initial=0), cut, overwritten)
 
     def to_state(self) -> State:
         arrays = {**self._asdict(), **self.norms._asdict()}
@@ -99,6 +87,15 @@ class RowFilter(NamedTuple):
     def from_state(cls, state: State) -> "RowFilter":
         norms = Norms(*(state[name].cpu().numpy() for name in Norms._fields))
         return cls(norms, *(state[name].cpu().numpy() for name in cls._fields[1:]))
+
+    def _matches(self, rows: csr_array, degree: Array) -> Array:
+        """[rows, signatures]"""
+        if not len(self.offsets):
+            return np.empty((rows.shape[0], 0))
+        matches = self.norms.unit_rows(rows) @ self.signatures[:-2] - self.offsets
+        matches += self.norms.traits(rows) @ self.signatures[-2:]
+        matches += self.leeways * ((degree[:, None] > 0) & (degree[:, None] <= self.leaf_degrees))
+        return matches
 
     def _foreignness(self, rows: csr_array) -> Array:
         return (self.norms.foreignness(rows) / self.cutoffs[:, None]).max(0)

@@ -1,6 +1,6 @@
 """A host with its trigger nodes, to be listed and drawn."""
 
-from gbd.defenses.audit.findings import Sketch, id_of
+from gbd.defenses.audit.findings import Sketch
 from gbd.defenses.view import Data
 
 _DRAWN, _MOST_NAMED = 8, 32
@@ -28,8 +28,8 @@ def sketch_of(data: Data, host: int, attached: list[int]) -> Sketch:
     ]
     planted = list(range(1, 1 + len(trigger)))
     return Sketch(
-        caption=f"Host {id_of(data, host)}, with its suspected trigger and some of its other neighbours.",
-        labels=[id_of(data, node) for node in nodes],
+        caption=f"Host {data.id_of(host)}, with its suspected trigger and some of its other neighbours.",
+        labels=[data.id_of(node) for node in nodes],
         edges=edges,
         trigger_nodes=planted,
         trigger_edges=[edge for edge in edges if set(edge) & set(planted)],
