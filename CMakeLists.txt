@@ -27,6 +27,16 @@ add_library(host_bindings OBJECT cpp/bindings/data.cpp cpp/bindings/operators.cp
 target_link_libraries(bindings PUBLIC pybind11::module)
 target_link_libraries(host_bindings PUBLIC pybind11::module)
 
+# Stored results are reused only under the same code, which must be known whatever compiled it.
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS cpp/*.cpp cpp/*.hpp cpp/*.cu cpp/*.cuh)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${all_sources})
+set(source_hash "")
+foreach(source IN LISTS all_sources)
+  file(SHA256 ${source} file_hash)
+  string(SHA256 source_hash "${source_hash}${file_hash}")
+endforeach()
+set_property(SOURCE cpp/bindings/module.cpp PROPERTY COMPILE_DEFINITIONS GBD_SOURCE_HASH="${source_hash}")
+
 # A back end is one extension module: the bindings, and one definition of the kernels in cpp/core.
 function(add_back_end name)
   Python_add_library(${name} MODULE WITH_SOABI cpp/bindings/module.cpp ${ARGN})

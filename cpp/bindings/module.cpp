@@ -49,5 +49,6 @@ PYBIND11_MODULE(GBD_MODULE, module) {
   bind_data(module);
   bind_patterns(module);
   module.def("instruction_sets", instruction_sets);
+  module.def("source_hash", [] { return GBD_SOURCE_HASH; });
 #endif
 }

@@ -10,15 +10,25 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <initializer_list>
 
 #include "core/views.hpp"
 
 namespace gbd::cpu {
 
+// A torch with MKL loads its OpenMP globally. One without keeps it among its own library's dependencies.
+inline void* from_torch(const char* name) {
+  for (const char* library : {"libtorch_cpu.so", "libtorch_cpu.dylib"}) {
+    void* handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    if (void* found = handle ? dlsym(handle, name) : nullptr) return found;
+  }
+  return dlsym(RTLD_DEFAULT, name);
+}
+
 struct OpenMp {
   using Parallel = void(void (*)(void*), void*, unsigned, unsigned);
-  Parallel* parallel = reinterpret_cast<Parallel*>(dlsym(RTLD_DEFAULT, "GOMP_parallel"));
-  int (*max_threads)() = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "omp_get_max_threads"));
+  Parallel* parallel = reinterpret_cast<Parallel*>(from_torch("GOMP_parallel"));
+  int (*max_threads)() = reinterpret_cast<int (*)()>(from_torch("omp_get_max_threads"));
 };
 
 inline const OpenMp& open_mp() {

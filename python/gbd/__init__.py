@@ -1,5 +1,6 @@
 """Backdoor attacks and defenses for graph neural networks."""
 
+import time
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -49,6 +50,8 @@ __all__ = [
     "train",
     "training",
 ]
+
+_IMPORTED_AT = time.time()
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {

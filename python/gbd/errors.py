@@ -1,8 +1,13 @@
 """The errors that users cause and can mend. The command line prints them as one line."""
 
+from gbd.printable import printable_lines
+
 
 class GbdError(ValueError):
     """Base of gbd's own errors."""
+
+    def __str__(self) -> str:
+        return printable_lines(super().__str__())  # it may quote a file's name
 
 
 class DataError(GbdError):

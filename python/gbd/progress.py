@@ -7,6 +7,8 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
+from gbd.printable import printable
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -17,7 +19,9 @@ class Task:
     def __init__(self, display: "Progress | None", text: str, total: int | None, done: int) -> None:
         self.display = display
         if display:
-            self._id = display.add_task(text, total=total, completed=done, left="left" if total else "")
+            self._id = display.add_task(
+                printable(text), total=total, completed=done, left="left" if total else ""
+            )
 
     def advance(self, steps: int = 1, total: int | None = None) -> None:
         """`total` is for work that learns its size only once it has started."""

@@ -27,6 +27,9 @@ class Backend(GraphKernels, StatisticsKernels, LayerKernels, Protocol):
 class Host(Backend, OperatorKernels, DataKernels, PatternKernels, Protocol):
     """The kernels of the CPU, which also parses and prepares."""
 
+    def source_hash(self) -> str:
+        """Of the files under cpp/ that it was built from."""
+
 
 def _module(name: str) -> Any:
     return import_module(f"{__name__}.{name}")

@@ -53,19 +53,25 @@ def _check_members(members: list[zipfile.ZipInfo], path: PathLike) -> None:
             raise zipfile.BadZipFile("a member starts before the file")
 
 
+def read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and the type of a .npy stream."""
+    npy = np.lib.format
+    major, _ = npy.read_magic(stream)
+    shape, _, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+    return shape, dtype
+
+
 def read_array(stream: IO[bytes], size: int, where: str) -> np.ndarray | None:
     """Read a .npy stream of `size` bytes. None stands for Python objects, which are never unpickled."""
-    npy = np.lib.format
     try:
-        major, _ = npy.read_magic(stream)
-        shape, _, dtype = (npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0)(stream)
+        shape, dtype = read_header(stream)
         if dtype.hasobject:
             return None
         claimed, held = math.prod(shape) * max(dtype.itemsize, 1), size - stream.tell()
         if claimed > held:
             raise ValueError(f"its header claims {claimed:,} bytes, and it holds {held:,}")
         stream.seek(0)
-        array = npy.read_array(stream, allow_pickle=False)
+        array = np.lib.format.read_array(stream, allow_pickle=False)
     except (ValueError, OverflowError, SyntaxError, TokenError, TypeError) as error:
         raise DataError(f"{where}: not a complete NumPy array: {error}") from None
     return array.astype(dtype.newbyteorder("="), copy=False)

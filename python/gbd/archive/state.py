@@ -1,8 +1,10 @@
 """Nested tensors and JSON values, as one versioned .npz file."""
 
 import hashlib
+import io
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,6 +35,7 @@ class _Packer:
 
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
+        self.forms: dict[str, str] = {}
         self._seen: dict[object, tuple[np.ndarray, State]] = {}  # holding an array keeps its address taken
         self._room = ARRAY_FLOOR_BYTES
 
@@ -64,7 +67,12 @@ class _Packer:
 
     def _add(self, array: np.ndarray) -> str:
         self.arrays[name := f"{PREFIX}{len(self.arrays)}"] = array
+        self.forms[name] = _form(array)
         return name
+
+
+def _form(array: Any) -> str:
+    return f"{array.dtype} {list(array.shape)}"
 
 
 class _Unpacker:
@@ -94,7 +102,10 @@ class _Unpacker:
 def pack_state(state: State, kind: str) -> dict[str, np.ndarray]:
     """The arrays that stand for `state` in an .npz file."""
     packer = _Packer()
-    header = json.dumps({"kind": kind, "version": FORMAT_VERSION, "state": state}, default=packer)
+    # The arrays are listed last, and so once the packer has met them all.
+    header = json.dumps(
+        {"kind": kind, "version": FORMAT_VERSION, "state": state, "arrays": packer.forms}, default=packer
+    )
     return {**packer.arrays, HEADER: np.frombuffer(header.encode(), np.uint8)}
 
 
@@ -103,6 +114,7 @@ def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> Store
     try:
         header = json.loads(arrays[HEADER].tobytes(), object_hook=_Unpacker(arrays))
         found, version, state = header["kind"], header["version"], dict(header["state"])
+        forms = dict(header.get("arrays", {}))
     except (LookupError, ValueError, TypeError, AttributeError, RuntimeError, OverflowError):
         raise DataError(f"{where}: not a {kind} file written by gbd") from None
     if found != kind:
@@ -111,12 +123,33 @@ def unpack_state(arrays: Mapping[str, Any], kind: str, where: PathLike) -> Store
         raise DataError(
             f"{where}: its format has version {version}, and this gbd reads 1 to {FORMAT_VERSION}"
         )
+    for name, form in forms.items():  # version 1 lists none
+        if arrays.get(name) is None or _form(arrays[name]) != form:
+            raise DataError(f"{where}: its array {name!r} is no longer the {form} that gbd saved")
     return Stored(state, version)
 
 
 def save_state(path: PathLike, state: State, kind: str) -> None:
     """Write `state` as one file. Tuples come back as lists, keys as text and tensors on the CPU."""
     write_arrays(path, pack_state(state, kind))
+
+
+def state_bytes(state: State, kind: str) -> bytes:
+    """What `save_state` would write."""
+    stream = io.BytesIO()
+    arrays: dict[str, Any] = pack_state(state, kind)
+    np.savez(stream, **arrays)
+    return stream.getvalue()
+
+
+def check_holds_no_other(path: PathLike, kind: str) -> None:
+    """Refuse to save over a file that is anything but an earlier one of that kind."""
+    if not (path := Path(path).expanduser()).exists() or (path.is_file() and not path.stat().st_size):
+        return
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        if json.loads(bytes(read_arrays(path, HEADER)[HEADER]))["kind"] == kind:  # type: ignore[arg-type]
+            return
+    raise DataError(f"{path}: it exists and is no {kind} that gbd saved; remove it or choose another path")
 
 
 def load_state(path: PathLike, kind: str) -> State:

@@ -57,8 +57,10 @@ class Backdoor(Generic[D]):
         """Return a copy of `data` in which the graphs or nodes `ids` (by default all) are triggered."""
         self.attack._check_task(data)
         data = aligned_with(data, self.clean_data, "the attack")
+        if not len(ids := _distinct_ids(ids, data)):
+            return data
         with seeded_for([type(self.attack)], self.seed, data.device):
-            return self.attack.trigger(self.learned, data, _distinct_ids(ids, data), self.seed)
+            return self.attack.trigger(self.learned, data, ids, self.seed)
 
     def save(self, path: PathLike) -> None:
         """Write one file, without pickle, that `gbd.attacks.load` reads."""

@@ -11,7 +11,8 @@ from typing import TextIO
 
 from gbd.cli.answer import FAILED, INTERRUPTED
 from gbd.cli.arguments import parse
-from gbd.experiments.cause import describe_failures, one_line, printable
+from gbd.experiments.cause import describe_failures, one_line
+from gbd.printable import printable, printable_lines
 from gbd.progress import working
 
 _ERROR = "gbd: error: "
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return INTERRUPTED
     except Exception as error:
         if "--traceback" in words:
-            traceback.print_exc()
+            _say(traceback.format_exc().rstrip(), sys.stderr)
         _say(_ERROR + one_line(error), sys.stderr)
         return FAILED
 
@@ -56,7 +57,7 @@ def _run(words: list[str]) -> int:
 def _say(text: str, stream: TextIO) -> None:
     """A reader that has seen enough, as `head` does, changes no exit status."""
     try:
-        print(text, file=stream, flush=True)
+        print(printable_lines(text), file=stream, flush=True)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would try again as it exits
         if not isinstance(error, BrokenPipeError):

@@ -24,32 +24,43 @@ def demo(arguments: Namespace) -> Answer:
 
 
 def audit(arguments: Namespace) -> Answer:
-    from gbd.data.saving import check_target
-    from gbd.report.audit import as_text, write_files, write_suspects
+    from gbd.archive import ledger
+    from gbd.data.copies import write_cleaned
+    from gbd.data.saving import format_for
+    from gbd.data.target import check_target, lies_in, resolved
+    from gbd.report.audit import PAGE, as_files, as_text, suspects_csv
 
     if arguments.format and not arguments.clean:
         raise SettingError("--format is that of the cleaned copy, so it needs --clean")
-    out, clean = (path and Path(path).expanduser().resolve() for path in (arguments.out, arguments.clean))
+    out, clean = (path and resolved(path) for path in (arguments.out, arguments.clean))
     if out and out.is_file():
         raise SettingError(f"--out must be a folder, and {arguments.out} is a file")
-    data = _load(arguments)
+    # The audit reads no edge's values, and a copy in the data's own format keeps every row.
+    converts = arguments.format or (
+        clean and clean.suffix.lower() == ".npz" != Path(arguments.data).suffix.lower()
+    )
+    data = _load(arguments, **({} if converts else {"repeats": "first"}))
     for name, folder in (("the data", data.origin), ("the cleaned copy", clean)):
-        if out and folder and out.is_relative_to(Path(folder).resolve()):
+        if out and folder and lies_in(out, Path(folder)):
             raise SettingError(f"--out must be outside {name}, which is {folder}")
     if clean:
-        check_target(data, clean, arguments.format)
+        format_for(data, clean, arguments.format)
+        check_target(data, clean, beside={})
     with working("Auditing"):
         findings = gbd.audit(data, seed=arguments.seed)
     notes = list(data.notes)
     with working("Writing"):
-        if clean:
-            gbd.save(findings.cleaned, clean, arguments.format)
-            write_suspects(findings, removed := clean.with_name(f"{clean.name}.removed.csv"))
-            notes.append(f"Wrote {clean}. Its changes, {len(findings.suspects)} in all, are in {removed}.")
         if out:
-            notes.append(
-                f"Wrote {write_files(findings, out)}, with the scores, suspects and guard beside it."
+            ledger.check_files(out, files := as_files(findings))
+        if clean:
+            removed = clean.with_name(f"{clean.name}.removed.csv")
+            said = write_cleaned(
+                findings.cleaning, clean, arguments.format, {removed.name: suspects_csv(findings)}
             )
+            notes += f"Wrote {clean}. Its changes, {len(findings.suspects)} in all, are in {removed}.", *said
+        if out:
+            ledger.write_files(out, files)
+            notes.append(f"Wrote {out / PAGE}, with the scores, suspects and guard beside it.")
     status = FOUND if findings.verdict == "suspicious" else 0
     return Answer(findings.to_json(), lambda: as_text(findings), notes, status=status)
 
@@ -107,8 +118,8 @@ def export(arguments: Namespace) -> Answer:
     return Answer([str(file) for file in files], lambda: "\n".join(map(str, files)))
 
 
-def _load(arguments: Namespace) -> Any:
-    loading = {key: value for key in options.LOADING if (value := getattr(arguments, key))}
+def _load(arguments: Namespace, **defaults: Any) -> Any:
+    loading = defaults | {key: value for key in options.LOADING if (value := getattr(arguments, key))}
     with working("Reading the data"):
         return gbd.load(arguments.data, **loading)
 

@@ -81,7 +81,7 @@ class GraphSet(Graphs):
         """Those graphs, or all, as one PyG `Batch`."""
         from gbd.data.convert import to_pyg
 
-        return to_pyg.batch(self if ids is None else self.select(ids))
+        return to_pyg.batch(self, ids)
 
     def to_networkx(self) -> list[Any]:
         """One networkx graph for each graph, with features and other attributes as plain Python values."""

@@ -20,7 +20,7 @@ from gbd.errors import DataError
 FeatureSource = Literal["given", "labels", "attributes", "both", "degree"]
 FEATURE_SOURCES = get_args(FeatureSource)
 
-_PROVENANCE = ("name", "notes", "published")
+_PROVENANCE = ("name", "notes", "published", "integer_fields")
 _TEXTS = ("class_names", "ids", "node_ids", "feature_names", "edge_feature_names", "notes", "integer_fields")
 WEIGHT_NAMES = ("edge_weight", "weight")  # as PyG and networkx call them
 
@@ -286,6 +286,8 @@ class Graphs:
                 raise DataError(f"{key} is on {tensor.device}, and the edges on {self.adjacency.device}")
         for key, count in self._row_counts().items():
             value = getattr(self, key)
+            if key.endswith("_attrs") and not isinstance(value, Mapping):
+                raise TypeError(f"{key} must map names to columns, not be a {type(value).__name__}")
             for name, column in value.items() if isinstance(value, Mapping) else [(key, value)]:
                 if column is not None and not isinstance(column, Tensor | tuple):
                     raise TypeError(f"{name} must be a tensor or a tuple, not {type(column).__name__}")

@@ -1,5 +1,6 @@
 """One graph whose nodes have the labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any, ClassVar, Literal
@@ -111,14 +112,14 @@ class NodeGraph(Graphs):
         return self.trusted_replace(
             x=join([x, x_rows if x.is_sparse else x_rows.to_dense()], "x_rows"),
             y=torch.cat([self.y, self.y.new_full((added,), UNLABELLED)]),
-            ids=None if self.ids is None else self.ids + _fresh_ids(self.ids, added),
+            ids=None if self.ids is None else self.ids + fresh_ids(self.ids, added),
             node_attrs=pad(self.node_attrs, added),
             feature_source="given",
             **self._edge_fields(adjacency, source),
         )
 
 
-def _fresh_ids(ids: tuple[str, ...], added: int) -> tuple[str, ...]:
+def fresh_ids(ids: Sequence[str], added: int) -> tuple[str, ...]:
     """The new nodes' positions as text, skipping those that are ids already."""
     taken = set(ids)
     return tuple(islice((name for name in map(str, count(len(ids))) if name not in taken), added))

@@ -1,11 +1,12 @@
 """Reads whatever format lies at a path."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from gbd.archive.arrays import open_zip, read_arrays
-from gbd.archive.state import HEADER, PREFIX, load_stored, unpack_state
+from gbd.archive.state import HEADER, PREFIX, Stored, load_stored, unpack_state
 from gbd.data.assemble import Repeats
 from gbd.data.formats import amazon, csv, extras, flickr, npz, ogb, planetoid, tu
 from gbd.data.formats.folder import Folder, refuse_web_page
@@ -30,7 +31,9 @@ _HINTS = {
 def read(path: Path, repeats: Repeats) -> Graphs:
     """Every error names the file, or else `path`."""
     try:
-        return _read(path, repeats, unzip=True)
+        with opened(path) as found:
+            data, stored = read_plain(found, repeats)
+            return data if stored is None else extras.restore(data, stored, found)
     except DataError as error:
         raise DataError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     except OSError as error:
@@ -45,7 +48,7 @@ def holds_data(path: Path) -> bool:
     return path.is_file() or (path.is_dir() and _locate(path) is not None)
 
 
-def _reader(folder: Folder) -> Reader | None:
+def reader_of(folder: Folder) -> Reader | None:
     if any(name in folder for name in csv.FILES):
         return csv.read
     if tu.names_in(folder):
@@ -61,7 +64,7 @@ def _locate(path: Path) -> Path | None:
     """The folder or file with the data: here, in raw/ as PyG has it, or in the only folder or archive."""
     for _ in range(_MAX_DEPTH):
         folder = Folder(path)
-        if _reader(folder):
+        if reader_of(folder):
             return path
         inner = [entry for entry in folder.folders() if entry.name.lower() == "raw"]
         inner = inner or folder.ending(".npz") + folder.ending(".zip") + folder.folders()
@@ -72,33 +75,36 @@ def _locate(path: Path) -> Path | None:
     return None
 
 
-def _read(path: Path, repeats: Repeats, unzip: bool) -> Graphs:
+@contextmanager
+def opened(path: Path, unzip: bool = True) -> Iterator[Path]:
+    """Yield the folder or the .npz file that holds the data. That of a zip is unpacked for so long."""
     found = _locate(path) if path.is_dir() else path
     if found is None:
         raise DataError(f"{path}: found no single data set here; expected {_EXPECTED}")
-    if found.is_dir() and (reader := _reader(folder := Folder(found))):
+    if found.is_dir() or found.suffix.lower() == ".npz":
+        yield found
+    elif found.suffix.lower() == ".zip" and unzip:
+        with _unpacked(found) as folder, opened(folder, unzip=False) as inner:
+            yield inner
+    else:
+        raise DataError(f"{found}: expected {_EXPECTED}{_HINTS.get(found.suffix.lower(), '')}")
+
+
+def read_plain(found: Path, repeats: Repeats) -> tuple[Graphs, Stored | None]:
+    """What the files at an `opened` place hold, and apart from it the extras that gbd saved with them."""
+    if found.is_dir() and (reader := reader_of(folder := Folder(found))):
         data = reader(folder, repeats)
-        if extras.FILE not in folder:
-            return data
-        stored = folder.file(extras.FILE)
-        return extras.restore(data, load_stored(stored, extras.KIND), stored)
-    if found.suffix.lower() == ".npz":
-        return _read_npz(found, repeats)
-    if found.suffix.lower() == ".zip" and unzip:
-        return _read_zip(found, repeats)
-    raise DataError(f"{found}: expected {_EXPECTED}{_HINTS.get(found.suffix.lower(), '')}")
+        return data, load_stored(folder.file(extras.FILE), extras.KIND) if extras.FILE in folder else None
+    refuse_web_page(found)
+    arrays = read_arrays(found)
+    if amazon.MARK in arrays:
+        return amazon.read(found, arrays), None
+    data = npz.read(found, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, repeats)
+    return data, unpack_state(arrays, extras.KIND, found) if HEADER in arrays else None
 
 
-def _read_npz(path: Path, repeats: Repeats) -> Graphs:
-    refuse_web_page(path)
-    arrays = read_arrays(path)
-    if "adj_indptr" in arrays:
-        return amazon.read(path, arrays)
-    plain = npz.read(path, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, repeats)
-    return extras.restore(plain, unpack_state(arrays, extras.KIND, path), path) if HEADER in arrays else plain
-
-
-def _read_zip(path: Path, repeats: Repeats) -> Graphs:
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Path]:
     refuse_web_page(path)
     with tempfile.TemporaryDirectory(prefix="gbd-") as scratch:
         unpacked = (
@@ -110,6 +116,6 @@ def _read_zip(path: Path, repeats: Repeats) -> Graphs:
         with open_zip(path) as members:
             members.extractall(unpacked)
         try:
-            return _read(unpacked, repeats, unzip=False)
+            yield unpacked
         except DataError as error:
             raise DataError(str(error).replace(str(unpacked), str(path))) from None

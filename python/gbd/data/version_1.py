@@ -4,7 +4,7 @@ from typing import TypeVar
 
 from torch import Tensor
 
-from gbd.archive import State, digest
+from gbd.archive import digest
 from gbd.data.graphs import Graphs
 from gbd.data.node_features import EDGE_LABELS, Named, after_attributes, encode_categories, sources_of
 from gbd.data.published import published_as
@@ -19,12 +19,6 @@ def as_then(plain: D) -> D:
     if isinstance(plain.edge_attrs.get(EDGE_LABELS), Tensor):
         plain = plain.trusted_replace(edge_feature_names=None)
     return plain
-
-
-def fingerprint_then(data: Graphs) -> str:
-    content: State = data.content()
-    del content["integer_fields"]
-    return digest(content)
 
 
 def upgraded(data: D) -> D:

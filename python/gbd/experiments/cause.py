@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gbd.errors import GbdError
+from gbd.printable import printable
 from gbd.user_files import is_installed
 
 
@@ -33,8 +34,3 @@ def describe_failures(failures: Sequence[dict[str, str]], tracebacks: bool = Fal
             lines.append(first["traceback"])
         lines.append(printable(f"{prefix}{which}{first['run']}): {cause}"))
     return "\n".join(lines)
-
-
-def printable(text: str) -> str:
-    """With control characters, which would steer a terminal, as escapes."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -12,7 +12,7 @@ from gbd.errors import SettingError
 from gbd.evaluation import protocol_name
 from gbd.experiments import methods, options
 from gbd.experiments.presets import Probe
-from gbd.experiments.run import Run, versions
+from gbd.experiments.run import Run, gbd_identity
 from gbd.experiments.sources import Source, Sources
 from gbd.experiments.study import Choice, axis, check_size, choices, combinations, normalized, parse_seeds
 from gbd.memo import digest
@@ -150,4 +150,4 @@ def _run(
 
 def _variant(run: Run) -> str:
     probe = run.probe and [run.probe.title, run.probe.measure.__name__]
-    return digest([run.described(), run.source.key, probe, versions()["gbd"]])[:20]
+    return digest([run.described(), run.source.key, probe, gbd_identity()])[:20]

@@ -9,12 +9,12 @@ import threading
 from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import distributed
 import numpy as np
 
-from gbd.archive import State, pack_state, unpack_state
+from gbd.archive import State, unpack_state
+from gbd.archive.state import state_bytes
 from gbd.data import Graphs
 from gbd.experiments.folder import Outcome
 from gbd.experiments.run import Bench, failure
@@ -90,11 +90,7 @@ class _SchedulerStore:
 
 
 def pack(state: State) -> bytes:
-    """The bytes that `save_state` would write."""
-    stream = io.BytesIO()
-    arrays: dict[str, Any] = pack_state(state, "shared")
-    np.savez(stream, **arrays)
-    return stream.getvalue()
+    return state_bytes(state, "shared")
 
 
 def _unpack(packed: bytes) -> State:

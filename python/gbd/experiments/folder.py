@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from pydantic import TypeAdapter
 
 from gbd.archive import atomic_write
 from gbd.errors import DataError
+from gbd.experiments.shapes import FAILURE, INDEX, OUTCOME
 from gbd.experiments.store import DiskStore
 
 FORMAT = 1
@@ -52,12 +54,13 @@ class Folder:
 
     def outcomes(self, kind: str = "records") -> Iterator[tuple[str, Outcome]]:
         """The id and the content of each file in `records` or `failures` that is up to date."""
-        return ((run_id, _read(self._file(kind, run_id))) for run_id in self._run_ids(kind, current=True))
+        shape = FAILURE if kind == "failures" else OUTCOME
+        return ((each, _read(self._file(kind, each), shape)) for each in self._run_ids(kind, current=True))
 
     def finished(self, run_id: str) -> Outcome | None:
         """A run's outcome, if it is stored and whole."""
         try:
-            return _read(self._file("records", run_id))
+            return _read(self._file("records", run_id), OUTCOME)
         except (FileNotFoundError, _DamagedError):
             return None
 
@@ -72,7 +75,7 @@ class Folder:
     def index(self) -> dict[str, Any]:
         """How the runs form tables, and what each depends on."""
         try:
-            return _read(self.path / "index.json")
+            return _read(self.path / "index.json", INDEX)
         except FileNotFoundError:
             return {"variants": {}, "latest": {}, "sections": {}}
 
@@ -105,7 +108,8 @@ class Folder:
 
         def is_current(variant: str) -> bool:
             return all(
-                state in index["latest"][name] for name, state in index["variants"].get(variant, {}).items()
+                state in index["latest"].get(name, ())
+                for name, state in index["variants"].get(variant, {}).items()
             )
 
         names = filter(None, map(_RUN_FILE.fullmatch, (file.name for file in (self.path / kind).glob("*"))))
@@ -130,10 +134,11 @@ class _DamagedError(DataError):
     pass
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, shape: TypeAdapter[Any]) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
-        found = content.pop("format")
+        if (found := content.pop("format")) == FORMAT:
+            shape.validate_python(content, strict=True)
     except (ValueError, KeyError, AttributeError, TypeError):
         raise _DamagedError(
             f"{path} is damaged, or gbd did not write it; move it away and run its study again"

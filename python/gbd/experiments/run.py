@@ -22,6 +22,7 @@ from gbd.evaluation import evaluate, prepare
 from gbd.experiments.cause import one_line
 from gbd.experiments.example import trigger_example
 from gbd.experiments.folder import Outcome
+from gbd.experiments.own_code import own_code
 from gbd.experiments.presets import Probe
 from gbd.experiments.sources import Source
 from gbd.provenance import code_fingerprint, is_builtin
@@ -51,11 +52,11 @@ class Run:
     @cached_property
     def group(self) -> str:
         """Only runs of one group can share a result."""
-        return memo.digest([self.source.fingerprint, self.seed, self.device, versions()["gbd"]])[:16]
+        return memo.digest([self.source.fingerprint, self.seed, self.device, gbd_identity()])[:16]
 
     @cached_property
     def backdoor_id(self) -> str:
-        fitted = [self.protocol, self.attack.key(), self.seed, self.device, versions()["gbd"]]
+        fitted = [self.protocol, self.attack.key(), self.seed, self.device, gbd_identity()]
         return self.source.key if self.source.saved else memo.digest([self.source.key, fitted])
 
     def user_code(self) -> dict[str, Any]:
@@ -68,7 +69,7 @@ class Run:
         """What can change under an unchanged study, each with what it is now."""
         own = {f"{code.__module__}:{code.__qualname__}": code for code in self.user_code().values()}
         fingerprints = {name: code_fingerprint(code) for name, code in own.items()}
-        return {"gbd": versions()["gbd"], self.source.place: self.source.key, **fingerprints}
+        return {"gbd": gbd_identity(), self.source.place: self.source.key, **fingerprints}
 
     def described(self) -> dict[str, Any]:
         """Its settings, under the keys that its record will have."""
@@ -165,6 +166,10 @@ def versions() -> dict[str, str]:
     }
 
 
+def gbd_identity() -> str:
+    return f"{versions()['gbd']} {own_code()}"
+
+
 def _measure(run: Run, backdoor: Backdoor) -> dict[str, Any]:
     if run.probe:
         series = run.probe.measure(backdoor)
@@ -174,6 +179,7 @@ def _measure(run: Run, backdoor: Backdoor) -> dict[str, Any]:
         **evaluate(backdoor, run.model, run.defense, run.seed, device=run.device, **run.settings),
         "data.features": backdoor.clean_data.feature_source,
         **{f"version.{name}": number for name, number in versions().items()},
+        "version.gbd_code": own_code(),
     }
     return {"record": record, "example": trigger_example(backdoor)}
 

@@ -16,6 +16,7 @@ from gbd.experiments import options
 from gbd.experiments.cause import describe_failures
 from gbd.experiments.folder import Folder, Outcome, Record
 from gbd.experiments.local import run_here, run_in_processes
+from gbd.experiments.own_code import own_code
 from gbd.experiments.plan import Plan
 from gbd.experiments.presets import Preset
 from gbd.experiments.run import Bench, Run
@@ -65,6 +66,7 @@ class Sweep:
         if self._scheduler and self._workers:
             raise SettingError("workers cannot go with scheduler: the cluster has its own workers")
         code_fingerprint.cache_clear()  # a user's class may have changed since the last study
+        own_code.cache_clear()
         self._plan = Plan()
         with working("Reading the data and checking the study", wanted=progress):
             if isinstance(study, Preset):

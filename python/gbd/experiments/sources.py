@@ -52,9 +52,8 @@ class Sources:
                 f"dataset must be a name, a path, a GraphSet or a NodeGraph, not a {type(given).__name__}; "
                 "convert PyG data with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
             )
-        source = Source(
-            f"{data.fingerprint} {data.name} {data.published}", data.fingerprint, data.name, place
-        )
+        key = f"{data.fingerprint} {data.name} {data.published} {','.join(data.integer_fields)}"
+        source = Source(key, data.fingerprint, data.name, place)
         self._content[source.key] = data
         return source
 

@@ -1,15 +1,17 @@
 """An audit's findings as text, as CSV, and as a folder of files."""
 
-from pathlib import Path
 from typing import Any
 
-from gbd.archive import PathLike, atomic_write
+from gbd.archive.ledger import Files
+from gbd.archive.state import state_bytes
 from gbd.defenses.audit.findings import CAVEAT, Findings, Suspect
-from gbd.experiments.cause import printable
+from gbd.defenses.storage import state_of
+from gbd.printable import printable
 from gbd.report.grids import Grid
 from gbd.report.sheets import as_csv
 from gbd.report.text import as_plain
 
+PAGE = "audit.html"
 _PRINTED_SUSPECTS = 10
 _SUSPECT_COLUMNS = ("id", "role", "score", "action", "nodes", "reason")
 
@@ -39,31 +41,26 @@ def as_text(findings: Findings) -> str:
     return "\n".join(map(printable, lines))
 
 
-def write_suspects(findings: Findings, path: Path) -> None:
-    _write(path, as_csv(map(_line, findings.suspects), _SUSPECT_COLUMNS))
+def suspects_csv(findings: Findings) -> bytes:
+    return as_csv(map(_line, findings.suspects), _SUSPECT_COLUMNS).encode()
 
 
-def write_files(findings: Findings, folder: PathLike) -> Path:
-    """Write the page, every score, the suspects and the guard. Returns the page's path."""
+def as_files(findings: Findings) -> Files:
+    """The page, every score, the suspects and the guard."""
     from gbd.report.audit_page import as_html  # matplotlib is slow to import
 
-    folder, data = Path(folder), findings.guard.data
     flagged = {suspect.index for suspect in findings.suspects}
     scores = [
-        {"id": data.id_of(index), "score": round(score, 4), "flagged": index in flagged}
+        {"id": findings.guard.data.id_of(index), "score": round(score, 4), "flagged": index in flagged}
         for index, score in enumerate(findings.scores.tolist())
     ]
-    _write(folder / "audit-scores.csv", as_csv(scores))
-    write_suspects(findings, folder / "audit-suspects.csv")
-    findings.guard.save(folder / "audit-guard.gbd")
-    _write(folder / "audit.html", as_html(findings))
-    return folder / "audit.html"
+    return {
+        "audit-scores.csv": as_csv(scores).encode(),
+        "audit-suspects.csv": suspects_csv(findings),
+        "audit-guard.gbd": state_bytes(state_of(findings.guard), "guard"),
+        PAGE: as_html(findings).encode(),
+    }
 
 
 def _line(suspect: Suspect) -> dict[str, Any]:
     return {**vars(suspect), "score": round(suspect.score, 4), "nodes": " ".join(suspect.nodes)}
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_write(path) as scratch:
-        scratch.write_text(text, "utf-8")

@@ -11,6 +11,9 @@ from typing import Any
 import matplotlib
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from gbd.printable import printable_lines
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers, then more for large studies.
 COLOURS = (
@@ -48,6 +51,8 @@ class Plot:
         files = {}
         with _style():
             figure = self.draw()
+            for text in figure.findobj(Text):  # a control character would also make an SVG file invalid
+                text.set_text(printable_lines(text.get_text()))
             for each in dict.fromkeys(formats):
                 stream = io.BytesIO()
                 undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(each)

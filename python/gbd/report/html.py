@@ -5,6 +5,8 @@ from typing import Any
 
 import jinja2
 
+from gbd.printable import printable_lines
+
 Image = tuple[str, bytes]
 """A caption and an SVG file."""
 
@@ -17,4 +19,4 @@ def fill(template: str, **values: Any) -> str:
         trim_blocks=True,
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    return environment.get_template(f"{template}.html.jinja").render(values)
+    return printable_lines(environment.get_template(f"{template}.html.jinja").render(values))

@@ -1,12 +1,14 @@
 """A study's report, in each of its forms."""
 
+import os
 import re
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from gbd import experiments
-from gbd.archive import atomic_write
+from gbd.archive import ledger
 from gbd.errors import DataError, SettingError
 from gbd.experiments.folder import Folder, Record
 from gbd.progress import working
@@ -101,7 +103,16 @@ class Report:
             "tables.tex": self.latex(),
             "report.html": as_html(self.title, sections, triggers, self.records, self.failures),
         }
-        for name, content in (files | {name: text.encode() for name, text in texts.items()}).items():
-            with atomic_write(Path(out, name)) as scratch:
-                scratch.write_bytes(content)
+        files |= {name: text.encode() for name, text in texts.items()}
+        _set_aside_unrecorded_report(out, files)
+        ledger.write_files(out, files)
         return Path(out, "report.html")
+
+
+def _set_aside_unrecorded_report(out: Path, names: Iterable[str]) -> None:
+    """Version 0.1 kept no ledger, so nothing says whether its report has been edited."""
+    has_report = all((out / name).is_file() for name in ("report.html", "tables.tex", "differences.csv"))
+    if has_report and not (out / ledger.FILE).exists() and not (out / "earlier").exists():
+        for name in names:
+            if (out / name).exists():
+                os.renames(out / name, out / "earlier" / name)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from gbd.experiments.cause import printable
 from gbd.experiments.folder import Record
 from gbd.experiments.options import EVALUATION
+from gbd.printable import printable
 from gbd.registry import suggestion
 from gbd.report.estimates import Estimate, estimate
 

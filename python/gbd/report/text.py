@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from gbd.printable import printable
 from gbd.report.grids import Grid
 from gbd.report.table import as_text
 
@@ -18,7 +19,7 @@ def as_plain(grid: Grid) -> str:
         return "  ".join(padded).rstrip()
 
     body = map(set_line, [grid.header, ["-" * width for width in widths], *grid.lines])
-    return "\n".join(filter(None, [grid.caption, *body, *grid.notes]))
+    return "\n".join(map(printable, filter(None, [grid.caption, *body, *grid.notes])))
 
 
 def as_facts(facts: Mapping[str, Any]) -> str:

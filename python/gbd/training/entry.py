@@ -70,7 +70,7 @@ def train(
         key = {
             "settings": resolved,
             "code": None if isinstance(model, str) else code_fingerprint(model),
-            "data": data.fingerprint,
+            "data": [data.fingerprint, data.integer_fields],
             "ids": digest({"train": split.train, "val": split.val, "track": track}),
             "seed": seed,
             "device": data.device.type,

@@ -1,6 +1,7 @@
 """From PyG's Data, Batch and data sets, without splitting what PyG has packed already."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -14,13 +15,16 @@ from gbd.data.adjacency import as_edge_index
 from gbd.data.assemble import Repeats
 from gbd.data.columns import concatenated, join
 from gbd.data.convert.attributes import LEGEND, Attributes, absorb
+from gbd.data.convert.edited import DEGREE
 from gbd.data.features import as_features
 from gbd.data.graph_set import GraphSet
-from gbd.data.node_graph import NodeGraph
-from gbd.data.tensors import as_integers, offsets_of
+from gbd.data.node_features import ATTRIBUTES, LABELS
+from gbd.data.node_graph import NodeGraph, fresh_ids
+from gbd.data.tensors import as_integers, bounds, offsets_of
 from gbd.errors import DataError
 
 _STRUCTURE = ("edge_index", "num_nodes", "batch", "ptr")
+_EXPORTED_FOR_NODES = (LABELS, ATTRIBUTES, DEGREE, "node_id", "node_key")
 _LEVELS = {"x": "node", "edge_attr": "edge", **dict.fromkeys([*LEGEND, "graph_id"], "graph")}
 
 
@@ -38,6 +42,19 @@ def node_graph(graph: Any, repeats: Repeats) -> NodeGraph:
     if len(graphs) != 1:
         raise DataError(f"graph holds {len(graphs)} graphs; GraphSet.from_pyg takes many")
     return _from_list(graphs, "node", {"repeats": repeats, "name": _name(graph)})
+
+
+def _absorbed(task: str, edge_index: Tensor, node_offsets: Tensor, found: Attributes, **fields: Any) -> Any:
+    features = {"x": found.node.get("x"), "edge_attr": found.edge.get("edge_attr")}
+    fields["integer_fields"] = tuple(key for key, values in features.items() if _are_integers(values))
+    return absorb(task, edge_index, node_offsets, found, **fields)
+
+
+def _are_integers(values: Any) -> bool:
+    """And small enough for float32 to hold them exactly."""
+    if not isinstance(values, Tensor) or values.is_floating_point() or values.dtype == torch.bool:
+        return False
+    return values.layout == torch.strided and values.numel() > 0 and max(map(abs, bounds(values))) <= 1 << 24
 
 
 def _name(graphs: Any) -> str:
@@ -84,10 +101,34 @@ def _from_list(graphs: list[Data], task: str, fields: dict[str, Any]) -> Any:
     counts = {"node": nodes, "edge": edges, "graph": [1] * len(graphs)}
     found = Attributes()
     for key, column in columns.items():
+        if _lacks_new_nodes(key, column, counts, task):
+            column = _Column(list(map(partial(_padded, key, column.values), column.values, nodes)))
+            found.notes += (
+                [] if key in (DEGREE, LABELS) else [f"{key} has no value for added nodes: left blank"]
+            )
         _place(found, key, column, counts, task)
     node_offsets, edge_offsets = (np.array([0, *sizes]).cumsum() for sizes in (nodes, edges))
     edge_index = _number_across(edge_index, node_offsets, edge_offsets)
-    return absorb(task, edge_index, torch.from_numpy(node_offsets), found, **fields)
+    return _absorbed(task, edge_index, torch.from_numpy(node_offsets), found, **fields)
+
+
+def _lacks_new_nodes(key: str, column: _Column, counts: dict[str, list[int]], task: str) -> bool:
+    """Whether it is an attribute of nodes, which was not extended when nodes or graphs were appended."""
+    if key in ("y", *_LEVELS) or _level(key, column.lengths, counts, task) or max(column.lengths) < 1:
+        return False
+    if not all(isinstance(value, Tensor | list | None) for value in column.values):
+        return False
+    spare = np.subtract(counts["node"], column.lengths)
+    return bool((spare >= 0).all() and (key in _EXPORTED_FOR_NODES or (spare == 0).mean() > 0.5))
+
+
+def _padded(key: str, column: list[Any], value: Any, nodes: int) -> Any:
+    value = next(each for each in column if _length(each) > 0)[:0] if _length(value) < 0 else value
+    if isinstance(value, Tensor):
+        return torch.cat([value, value.new_full((nodes - len(value), *value.shape[1:]), -(key == DEGREE))])
+    if key == "node_id":
+        return [*value, *fresh_ids(value, nodes - len(value))]
+    return value + [None] * (nodes - len(value))
 
 
 def _by_key(stores: list[dict[str, Any]]) -> dict[str, list[Any]]:
@@ -216,7 +257,7 @@ def _from_storage(dataset: InMemoryDataset, fields: dict[str, Any]) -> GraphSet 
     if found is None:
         return None
     edge_index = _number_across(_edge_index(data.edge_index), nodes.cpu().numpy(), edges.cpu().numpy())
-    return absorb("graph", edge_index, nodes, found, **fields)
+    return _absorbed("graph", edge_index, nodes, found, **fields)
 
 
 def _from_batch(batch: Data, fields: dict[str, Any]) -> GraphSet:
@@ -227,7 +268,7 @@ def _from_batch(batch: Data, fields: dict[str, Any]) -> GraphSet:
     edge_index = _edge_index(batch.edge_index)
     counts = {"node": len(graph), "edge": edge_index.shape[1], "graph": len(node_offsets) - 1}
     if (found := _packed(batch.to_dict(), counts)) is not None:
-        return absorb("graph", edge_index, node_offsets, found, **fields)
+        return _absorbed("graph", edge_index, node_offsets, found, **fields)
     if not isinstance(batch, Batch):
         raise DataError("each attribute of graphs must be a tensor with a row for each node, edge or graph")
     return _from_list(batch.to_data_list(), "graph", fields)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from gbd.data.columns import join
-from gbd.data.convert.attributes import export
+from gbd.data.columns import copied, join
+from gbd.data.convert.attributes import Attributes, export
 from gbd.data.features import sparse_matrix
 from gbd.data.graph_set import GraphSet
 from gbd.data.node_graph import NodeGraph
@@ -27,8 +27,8 @@ def single_graph(graph: NodeGraph) -> Data:
 
 
 def graph_list(graphs: GraphSet) -> list[Data]:
-    """As in PyG's own data sets, the features of each graph are a view of the packed ones."""
-    found = export(graphs)
+    """As in PyG's own data sets, the features of each graph are a view of one packed copy."""
+    found = _copy_of(export(graphs))
     pieces = {
         **{
             key: column if isinstance(column, tuple) else column.split(1)
@@ -59,9 +59,10 @@ def _local_edge_index(graphs: GraphSet) -> Tensor:
     return torch.from_numpy(local).to(graphs.device)
 
 
-def batch(graphs: GraphSet) -> Batch:
+def batch(graphs: GraphSet, ids: Any) -> Batch:
     """With dense features, which is what models expect."""
-    found = export(graphs)
+    graphs = graphs if ids is None else graphs.select(ids)
+    found = _copy_of(export(graphs)) if ids is None else export(graphs)
     every = torch.arange(len(graphs) + 1)
     node_offsets, edge_offsets = graphs.node_offsets.cpu(), graphs.edge_offsets.cpu()
     packed = Batch(_base_cls=Data)
@@ -79,6 +80,10 @@ def batch(graphs: GraphSet) -> Batch:
     packed["batch"], packed["ptr"] = graphs.batch.clone(), graphs.node_offsets.clone()
     packed._num_graphs, packed._slice_dict, packed._inc_dict = len(graphs), slices, shifts
     return packed
+
+
+def _copy_of(found: Attributes) -> Attributes:
+    return Attributes(copied(found.node), copied(found.edge), copied(found.graph))
 
 
 def _split(column: Any, offsets: Tensor) -> Sequence[Any]:

@@ -10,6 +10,9 @@ from gbd.data.node_graph import NodeGraph
 
 _CSR = ("indptr", "indices", "data", "shape")
 
+MARK = "adj_indptr"
+"""The array by which such a file is known."""
+
 
 def read(path: Path, arrays: dict[str, Any]) -> NodeGraph:
     """As in PyG, a feature says whether a word occurs, not how often."""

@@ -9,7 +9,7 @@ from gbd.data.assemble import Repeats
 from gbd.data.formats import extras
 from gbd.data.formats.csv_keys import check_ids, find_known, read_labels, read_split, scoped
 from gbd.data.formats.folder import Folder
-from gbd.data.formats.parts import grouped_set
+from gbd.data.formats.parts import SetRows, grouped_set
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.node_features import feature_fields
@@ -28,16 +28,12 @@ _UNKNOWN_GRAPH = "graph {}: graphs.csv has no such graph"
 
 
 def read(folder: Folder, repeats: Repeats) -> Graphs:
-    is_set, escaped = "graphs.csv" in folder, extras.FILE in folder
-    fields = {"name": folder.path.resolve().name, "repeats": repeats, "each_edge_once": escaped}
+    fields = {"name": folder.path.resolve().name, "repeats": repeats, "each_edge_once": extras.FILE in folder}
     # Arrow parses the edges while Python works through the nodes.
     with ThreadPoolExecutor(1) as pool:
-        edges = pool.submit(
-            lambda: Sheet(*folder.read("edges.csv"), ("source", "target"), EDGE_KEYS, escaped)
-        )
-        nodes = Sheet(*folder.read("nodes.csv"), ("id", "graph") if is_set else ("id",), NODE_KEYS, escaped)
-        if is_set:
-            graphs = Sheet(*folder.read("graphs.csv"), ("graph|id",), NODE_KEYS, escaped)
+        edges, nodes = pool.submit(sheet_of, folder, "edges.csv"), sheet_of(folder, "nodes.csv")
+        if "graphs.csv" in folder:
+            graphs = sheet_of(folder, "graphs.csv")
             return _read_set(nodes, edges.result(), graphs, fields)
         if "graph" in nodes:
             raise DataError(
@@ -45,6 +41,36 @@ def read(folder: Folder, repeats: Repeats) -> Graphs:
             )
         fields.update(_node_fields(nodes))
         return _read_graph(nodes, edges.result(), fields)
+
+
+def sheet_of(folder: Folder, name: str) -> Sheet:
+    required = {
+        "nodes.csv": ("id", "graph") if "graphs.csv" in folder else ("id",),
+        "edges.csv": ("source", "target"),
+        "graphs.csv": ("graph|id",),
+    }
+    keys = EDGE_KEYS if name == "edges.csv" else NODE_KEYS
+    return Sheet(*folder.read(name), required[name], keys, escaped=extras.FILE in folder)
+
+
+def graph_edges(nodes: Sheet, edges: Sheet) -> Tensor:
+    """[2, rows of edges.csv]: the rows of nodes.csv that each joins."""
+    return find_known(edges, nodes["id"], _UNKNOWN_NODE, edges["source"], edges["target"])
+
+
+def set_rows(nodes: Sheet, edges: Sheet, graphs: Sheet) -> SetRows:
+    graph_ids = _graph_ids(graphs)
+    check_ids(graphs, graph_ids)
+    (graph,) = find_known(nodes, graph_ids, _UNKNOWN_GRAPH, nodes["graph"]).long()
+    if (empty := graph.bincount(minlength=len(graphs)) == 0).any():
+        raise graphs.table.error(
+            first(empty), f"graph {shown(graph_ids[first(empty)].as_py())} has no row in nodes.csv"
+        )
+    return SetRows(graph, _set_edges(nodes, edges, graph, graph_ids))
+
+
+def _graph_ids(graphs: Sheet) -> Any:
+    return graphs["graph" if "graph" in graphs else "id"]
 
 
 def _node_fields(nodes: Sheet) -> dict[str, Any]:
@@ -78,7 +104,7 @@ def _edge_fields(edges: Sheet, *unused: str) -> dict[str, Any]:
 
 def _read_graph(nodes: Sheet, edges: Sheet, fields: dict[str, Any]) -> NodeGraph:
     fields.update(_edge_fields(edges, "graph"))
-    edge_index = find_known(edges, nodes["id"], _UNKNOWN_NODE, edges["source"], edges["target"])
+    edge_index = graph_edges(nodes, edges)
     last = len(nodes) - 1
     if fields["ids"][last].lower() in _TOTALS and fields["y"][last] < 0 and not (edge_index == last).any():
         raise nodes.table.error(last, "this looks like a row of totals, not a node; remove it")
@@ -86,15 +112,7 @@ def _read_graph(nodes: Sheet, edges: Sheet, fields: dict[str, Any]) -> NodeGraph
 
 
 def _read_set(nodes: Sheet, edges: Sheet, graphs: Sheet, fields: dict[str, Any]) -> GraphSet:
-    graph_ids = graphs["graph" if "graph" in graphs else "id"]
-    check_ids(graphs, graph_ids)
-    (graph,) = find_known(nodes, graph_ids, _UNKNOWN_GRAPH, nodes["graph"]).long()
-    if (empty := graph.bincount(minlength=len(graphs)) == 0).any():
-        raise graphs.table.error(
-            first(empty), f"graph {shown(graph_ids[first(empty)].as_py())} has no row in nodes.csv"
-        )
-    edge_index = _set_edges(nodes, edges, graph, graph_ids)
-
+    graph, edge_index = set_rows(nodes, edges, graphs)
     values, graph_values = nodes.values(), graphs.values()
     labels = tuple(nodes["label"].to_pylist()) if "label" in nodes else ()
     source = "labels" if values.numbers is None else "given"
@@ -105,7 +123,7 @@ def _read_set(nodes: Sheet, edges: Sheet, graphs: Sheet, fields: dict[str, Any])
     graph_attrs: dict[str, Any] = dict(graph_values.text)
     if graph_values.numbers is not None:
         graph_attrs.update(zip(graph_values.names or (), graph_values.numbers.T.contiguous(), strict=True))
-    fields.update(_labelled_fields(graphs, graph_ids), **_edge_fields(edges))
+    fields.update(_labelled_fields(graphs, _graph_ids(graphs)), **_edge_fields(edges))
     return grouped_set(
         graph,
         len(graphs),

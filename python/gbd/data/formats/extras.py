@@ -23,6 +23,8 @@ KIND = "data extras"
 def difference(data: Graphs, plain: Graphs) -> State:
     read_back = plain.content()
     fields = {key: value for key, value in data.content().items() if not _same(value, read_back[key])}
+    if data.integer_fields:
+        fields["integer_fields"] = data.integer_fields
     return {"plain": plain.fingerprint if fields else None, "fields": fields}
 
 
@@ -45,7 +47,7 @@ def restore(plain: Graphs, extras: Stored, path: Path) -> Graphs:
         return plain
     is_old = extras.version == 1
     base = version_1.as_then(plain) if is_old else plain
-    if extras.state.get("plain") != (version_1.fingerprint_then(base) if is_old else base.fingerprint):
+    if extras.state.get("plain") != base.fingerprint:
         note = f"the data was edited after gbd saved it, so its stored {', '.join(fields)} are not used"
         return plain.trusted_replace(notes=(*plain.notes, note))
     data = type(plain).from_state({**base.to_state(), **fields})

@@ -23,12 +23,11 @@ KNOWN = {"x", "y", "edge_index", "edge_attr", "ptr", "batch", "ids", "class_name
 
 
 def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
-    renamed = {key: key.lower().replace("valid_mask", "val_mask") for key in found}
-    arrays = {renamed[key] if renamed[key] in KNOWN else key: array for key, array in found.items()}
+    arrays = {usual_name(key): array for key, array in found.items()}
     edge_index, y = needed(arrays, path, "edge_index", "y", *(KNOWN & arrays.keys()))[:2]
     task = "graph" if "ptr" in arrays or "batch" in arrays else "node"
     notes = []
-    if edge_index.ndim == 2 and edge_index.shape[0] != 2 and edge_index.shape[1] == 2:
+    if has_an_edge_a_row(edge_index):
         edge_index = edge_index.T
         notes.append("read edge_index as one edge a row")
     if "class_names" in arrays:
@@ -57,6 +56,20 @@ def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
     if task == "graph":
         return GraphSet.from_edges(edge_index, node_offsets, **fields)
     return NodeGraph.from_edges(edge_index, len(y), **fields)
+
+
+def usual_name(key: str) -> str:
+    return usual if (usual := key.lower().replace("valid_mask", "val_mask")) in KNOWN else key
+
+
+def has_an_edge_a_row(edge_index: np.ndarray) -> bool:
+    return edge_index.ndim == 2 and edge_index.shape[0] != 2 and edge_index.shape[1] == 2
+
+
+def level_of(key: str, shape: tuple[int, ...], counts: dict[str, int]) -> str | None:
+    """What a further array has a row for: each "node", "edge" or "graph"."""
+    order = ("edge", "node", "graph") if "edge" in key else ("node", "edge", "graph")
+    return next((level for level in order if shape[:1] == (counts[level],)), None)
 
 
 def _node_offsets(arrays: dict[str, Any], graphs: int) -> Tensor:
@@ -112,8 +125,7 @@ def _further(arrays: dict[str, Any], counts: dict[str, int], notes: list[str]) -
         if array is None or array.dtype.kind not in "biufUS" or array.dtype.char == "g":
             notes.append(f"skipped the array {key!r}, which holds neither numbers nor text")
             continue
-        order = ("edge", "node", "graph") if "edge" in key else ("node", "edge", "graph")
-        level = next((level for level in order if array.shape[:1] == (counts[level],)), None)
+        level = level_of(key, array.shape, counts)
         if level is None and counts["graph"] == 1:
             level, array = "graph", array[None]
         if level is None:

@@ -1,7 +1,7 @@
 """Steps that several formats share."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,15 @@ from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
 from gbd.data.tensors import as_integers, as_tensor, check_offsets, check_range, offsets_of
 from gbd.errors import DataError
+
+
+class SetRows(NamedTuple):
+    """How the rows of a set's files refer to each other."""
+
+    graph: Tensor
+    """For each row of nodes, its row of graphs."""
+    edge_index: Tensor
+    """[2, rows of edges]: the rows of nodes that each joins."""
 
 
 class Csr:

@@ -38,7 +38,7 @@ def read(folder: Folder, repeats: Repeats) -> GraphSet:
         raise DataError(
             f"{folder.path}: it holds several TU sets ({name}, {others[0]}); give each its own folder"
         )
-    files = _Files(folder, name)
+    files = Files(folder, name)
     y, class_names = encode_labels(files.graph_labels(), "graph", renumber=True)
     graph, first_graph = files.graph_of_nodes(len(y))
     edge_index, notes = files.edges(graph, first_graph)
@@ -64,22 +64,22 @@ def read(folder: Folder, repeats: Repeats) -> GraphSet:
     )
 
 
-class _Files:
+class Files:
     def __init__(self, folder: Folder, name: str) -> None:
         self._folder, self._name = folder, name
-        self._ends, self.pairs = read_integers(*self._read("A"), width=2)
+        self.ends, self.pairs = read_integers(*self.read("A"), width=2)
 
-    def _has(self, part: str) -> bool:
+    def has(self, part: str) -> bool:
         return f"{self._name}_{part}.txt" in self._folder
 
-    def _read(self, part: str) -> tuple[Path, Text]:
+    def read(self, part: str) -> tuple[Path, Text]:
         return self._folder.read(f"{self._name}_{part}.txt")
 
     def graph_labels(self) -> Tensor:
-        if self._has("graph_attributes") and not self._has("graph_labels"):
+        if self.has("graph_attributes") and not self.has("graph_labels"):
             raise DataError("it has graph attributes and no graph labels: regression data is not supported")
         try:
-            labels, table = read_integers(*self._read("graph_labels"))
+            labels, table = read_integers(*self.read("graph_labels"))
         except DataError as error:
             if str(error).endswith("not an integer"):
                 raise DataError(f"{error}: regression data is not supported") from None
@@ -90,7 +90,7 @@ class _Files:
 
     def graph_of_nodes(self, count: int) -> tuple[Tensor, int]:
         """Each node's graph from 0, and the number that the file gives the first graph."""
-        numbers, table = read_integers(*self._read("graph_indicator"), width=1)
+        numbers, table = read_integers(*self.read("graph_indicator"), width=1)
         graph, labels = numbers.view(-1), f"{self._name}_graph_labels.txt has {count:,} rows"
         base = 0 if graph.min() == 0 else 1
         if (outside := (graph < base) | (graph >= base + count)).any():
@@ -100,7 +100,7 @@ class _Files:
         return graph - base, base
 
     def edges(self, graph: Tensor, first_graph: int) -> tuple[Tensor, list[str]]:
-        ends, count = self._ends, len(graph)
+        ends, count = self.ends, len(graph)
         low, high = bounds(ends)
         base = 0 if low == 0 else 1
         if low < 0 or high >= base + count:
@@ -121,7 +121,7 @@ class _Files:
         return edge_index, [] if base else ["node ids start at 0"]
 
     def edge_fields(self) -> dict[str, Any]:
-        edges = len(self._ends), "A"
+        edges = len(self.ends), "A"
         labels, edge_attr = self.labels("edge_labels", *edges), self.attributes("edge_attributes", *edges)
         if labels is None:
             return {"edge_attr": edge_attr}
@@ -132,16 +132,16 @@ class _Files:
         return {"edge_attr": edge_attr, "edge_feature_names": names, "edge_attrs": {EDGE_LABELS: labels}}
 
     def labels(self, part: str, count: int, other: str) -> Tensor | None:
-        if not self._has(part):
+        if not self.has(part):
             return None
-        values, table = read_integers(*self._read(part))
+        values, table = read_integers(*self.read(part))
         self._check_length(table, count, other)
         return values.squeeze(1)
 
     def attributes(self, part: str, count: int, other: str) -> Tensor | None:
-        if not self._has(part):
+        if not self.has(part):
             return None
-        path, raw = self._read(part)
+        path, raw = self.read(part)
         values, table = read_floats(path, raw)
         self._check_length(table, count, other)
         split_numbers = table.width == 2 and self.pairs.delimiter != b"," and raw.find(b".") < 0

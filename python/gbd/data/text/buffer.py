@@ -52,6 +52,14 @@ def line_number(raw: Text, offset: int) -> int:
     return 1 + before.count(b"\n") + before.count(b"\r") - before.count(b"\r\n")
 
 
+def line_starts(raw: Text) -> np.ndarray:
+    """The offset of each line, and then the length of the text."""
+    codes = np.frombuffer(raw, np.uint8)
+    feeds, returns = codes == ord("\n"), codes == ord("\r")
+    returns[:-1] &= ~feeds[1:]
+    return np.concatenate([[0], np.flatnonzero((feeds | returns)[:-1]) + 1, [len(codes)]])
+
+
 def checked_text(path: Path, raw: Text) -> Text:
     """UTF-8 without its byte-order mark."""
     try:

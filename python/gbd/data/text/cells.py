@@ -44,6 +44,11 @@ def is_text(cells: Any) -> bool:
     return bool(not numeric or 2 * numeric < (~is_empty(cells)).sum())
 
 
+def has_decimal_commas(cells: Any) -> bool:
+    """Of cells that `parse_numbers` accepts together."""
+    return bool((matches(cells, _WITH_COMMA) & ~matches(cells, _WITH_POINT)).any())
+
+
 def parse_numbers(cells: Any, point_is_usual: bool, fail: Fail) -> np.ndarray:
     """float64 values. All cells must use one decimal mark, and 1,234 needs another cell to show which."""
     cells = pc.replace_substring_regex(

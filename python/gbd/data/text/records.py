@@ -4,7 +4,7 @@ The csv module cannot: it gives no offsets, and its limit on the length of a val
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,6 +37,13 @@ def fields(record: bytes, delimiter: bytes) -> list[str]:
         return [value.strip() for value in record.decode().split(delimiter.decode())]
     values = re.findall(rb"[%b] *(%b)" % (delimiter, _field(delimiter)), delimiter + record)
     return [(v[1:-1].replace(b'""', b'"') if v[:1] == b'"' else v).decode().strip() for v in values]
+
+
+def with_fields(record: bytes, delimiter: bytes, values: Mapping[int, bytes]) -> bytes:
+    """With other values in some columns, and every other byte as it is."""
+    pattern = rb"[%b]( *+%b *+|[^%b]*+)" % (delimiter, _QUOTED, delimiter)
+    found = re.findall(pattern, delimiter + record)
+    return delimiter.join(values.get(column, old) for column, old in enumerate(found))
 
 
 def has_regular_quotes(body: pa.Buffer, delimiter: bytes) -> bool:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from gbd.data.limits import check_limit
 from gbd.data.text import cells, records
-from gbd.data.text.buffer import Text, is_ascii, line_number
+from gbd.data.text.buffer import Text, is_ascii, line_number, line_starts
 from gbd.errors import DataError
 
 _BLOCK_BYTES = 1 << 20
@@ -62,6 +62,16 @@ class Table:
     def line(self, row: int) -> int:
         offset, _ = next(islice(records.records(self._raw, self._start, self.delimiter), row, None))
         return line_number(self._raw, offset)
+
+    def line_ranges(self) -> np.ndarray:
+        """[rows, 2]: the first line of each row and the one after its last, counted from 0."""
+        starts = line_starts(self._raw)
+        openers = np.frombuffer(self._raw, np.uint8)[starts[:-1]]
+        filled = np.flatnonzero((starts[:-1] >= self._start) & ~np.isin(openers, list(b"\r\n")))
+        if len(filled) == len(self):
+            return np.column_stack([filled, filled + 1])
+        found = records.records(self._raw, self._start, self.delimiter)  # some value has several lines
+        return starts.searchsorted([[offset, offset + len(record or b"")] for offset, record in found])
 
     def locate(self, row: int) -> str:
         return f"{self.path}, line {self.line(row)}"

@@ -7,6 +7,7 @@ from gbd.defenses.audit.findings import Findings
 from gbd.defenses.view import Data
 from gbd.errors import DataError
 from gbd.global_state import torch_defaults
+from gbd.printable import printable
 
 
 @torch_defaults()
@@ -23,7 +24,7 @@ def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
     suspects = sorted(detector.suspects(guard), key=lambda suspect: (-suspect.score, suspect.index))
     return Findings(
         target=guard.state["target"],
-        summary=guard.state["summary"],
+        summary=printable(guard.state["summary"]),
         suspects=suspects,
         scores=detector.scores(guard),
         sketch=detector.sketch(guard),
