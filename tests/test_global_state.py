@@ -1,7 +1,7 @@
 """The caller's torch modes and global generators change no result, and are left as they were."""
 
 import random
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from gbd.attacks import DPGBA, LIA, Attack, Poisoning
 from gbd.data import synthetic
 from gbd.defenses import MAD, XGBD
 from gbd.evaluation import prepare
+from tests.stored.samples import quick_methods
 
 
 @contextmanager
@@ -116,3 +117,47 @@ def test_a_users_attack_repeats_for_a_seed_and_leaves_the_generators_alone():
 
     assert made(2**40) == made(2**40)
     assert not set(made(2**40)) & set(made(0))
+
+
+@contextmanager
+def never_seeding():
+    """Another thread's draws would repeat if a generator were seeded, even for a moment."""
+    before = generators()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delattr(random, "seed")
+        patch.delattr(torch.random, "fork_rng")
+        yield
+    assert generators() == before
+
+
+@pytest.mark.parametrize("task", ["graph", "node"])
+def test_gbds_own_methods_use_no_global_generator(task):
+    data, split = prepare(synthetic.molecules(20) if task == "graph" else synthetic.citations(60, 12, 3))
+    for is_warm in (False, True):  # the first time imports libraries, of which some draw a number
+        with never_seeding() if is_warm else nullcontext():
+            for attack in quick_methods("attack", task):
+                (backdoor := attack.fit(data, split)).trigger(data, split.test)
+            for defense in (*quick_methods("defense", task), gbd.defenses.Audit()):
+                gbd.evaluate(backdoor, "gat", defense, epochs=1)
+            gbd.train("gin", data, split, epochs=1).model.to_pyg()
+
+
+class Filter(gbd.defenses.Defense):
+    at_random: bool
+
+    def inspect(self, state, data):
+        scores = torch.rand(len(data)) if self.at_random else data.x[:, 0]
+        return [gbd.defenses.Signal("high", scores, scores > 0.5)]
+
+
+def test_a_users_filter_is_seeded_only_if_it_draws(tmp_path):
+    data, split = prepare(synthetic.citations(60, 4, 2))
+
+    def saved(defense):
+        defense.fit(data, split).save(tmp_path / "guard")
+        return gbd.defenses.load(tmp_path / "guard")
+
+    plain, drawing = saved(Filter(at_random=False)), saved(Filter(at_random=True))
+    with never_seeding():
+        plain.filter(data)
+    assert drawing.filter(data).fingerprint == drawing.filter(data).fingerprint != data.fingerprint

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import gbd
 from gbd.cli import main
@@ -43,3 +44,15 @@ def test_a_stored_study_is_reported_and_a_stored_attack_is_run(home, tmp_path, c
     assert "subsample" in capsys.readouterr().out
     results = gbd.experiments.sweep({"backdoor": home / "attacks" / "sba.gbd", "epochs": 2}, workers=1)
     assert [record["hosts"] for record in results.records] == [4]
+
+
+@pytest.mark.parametrize("name", ["molecules.npz", "molecules-csv", "molecules-tu.zip"])
+def test_labels_stored_without_names_get_them(name):
+    names = gbd.load(HERE / "version-1" / "data" / name).feature_names
+    assert names == ("label=Br", "label=C", "label=N", "label=O")
+
+
+def test_a_stored_guard_that_found_nothing_changes_nothing():
+    incoming = gbd.load(HERE / "version-1/guards/incoming/node.npz")
+    incoming = incoming.replace(x=incoming.x * torch.logspace(0, 9, len(incoming))[:, None])
+    assert gbd.defenses.load(HERE / "version-1/guards/node/audit.gbd").filter(incoming) is incoming

@@ -91,8 +91,7 @@ def test_clean_data_gives_no_evidence_and_is_left_alone(variant):
         found = gbd.audit(data, split)
         assert (found.verdict, found.suspects) == ("no_evidence", [])
         assert not found.guard.flags.any()
-        assert (found.guard.filter(data).x != data.x).any(1).sum() <= 0.005 * COUNT
-        assert found.guard.filter(data).num_edges == data.num_edges
+        assert found.guard.filter(data) is data
 
 
 @pytest.mark.parametrize("density", [0.06, 1.0])
@@ -121,6 +120,23 @@ def test_a_saved_guard_undoes_new_triggers_and_keeps_their_hosts(kind, tmp_path)
 def test_a_guard_from_clean_data_changes_no_row_however_foreign():
     incoming = TRIGGERS["foreign"](clean(), torch.arange(5))
     assert gbd.audit(clean()).guard.filter(incoming) is incoming
+
+
+@pytest.mark.parametrize("density", [0.06, 1.0])
+@pytest.mark.parametrize("kind", TRIGGERS)
+def test_a_guard_touches_what_matches_the_trigger_and_no_honest_outlier(kind, density):
+    incoming = TRIGGERS[kind](clean(density), victims := torch.arange(900, 930))
+    x = incoming.x.clone()
+    x[:50, 7], x[50:100, 100], x[100:150] = 1e4, 0, 50 * x[100:150]
+    incoming = incoming.replace(x=x)
+    filtered = gbd.audit(poisoned(kind, density)[0]).guard.filter(incoming)
+
+    assert filtered.adjacency.degree[:COUNT].equal(clean(density).adjacency.degree)
+    changed = (filtered.x != incoming.x).any(1).nonzero().flatten()
+    assert changed.tolist() == ([] if len(incoming) > COUNT else victims.tolist())
+    assert filtered.notes[-1].startswith(
+        f"the guard {'reset features of 30' if len(changed) else 'cut edges'}"
+    )
 
 
 def test_foreign_trigger_nodes_are_found_without_a_wrong_label():

@@ -117,7 +117,7 @@ def _sparse_x(arrays: Arrays) -> csr_array:
 
 def _with_cells(x: csr_array, cells: Cells) -> csr_array:
     entries = x.astype(_holding(x.dtype, cells.values)).tolil()
-    entries[cells.rows, cells.columns] = cells.values
+    entries[cells.rows.tolist(), cells.columns.tolist()] = cells.values.tolist()
     return entries.tocsr()
 
 
