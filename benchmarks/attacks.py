@@ -13,10 +13,10 @@ from benchmarks.harness import Comparison, Contenders, Epochs, repeated
 from benchmarks.inputs import graphs_named, poisoned
 from benchmarks.node_audit import spear
 from benchmarks.pyg_baselines import graph_training
-from gbd import registry
 from gbd.attacks.graph.perturbation import adversarial_flips
 from gbd.attacks.node.base import training_graph
 from gbd.evaluation import prepare
+from gbd.methods import registry
 from gbd.training import Fit
 from gbd.training.explainer import STARTING_SPREAD, node_importance
 

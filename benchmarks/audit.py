@@ -8,8 +8,8 @@ import torch
 import gbd
 from benchmarks.harness import Comparison, Contenders
 from gbd._native import host
-from gbd.defenses.audit.graph_edges import edges_of
-from gbd.defenses.audit.graph_patterns import match
+from gbd.auditing.graph.edges import edges_of
+from gbd.auditing.graph.patterns import match
 from gbd.evaluation import prepare
 from gbd.reference.patterns import edge_context
 

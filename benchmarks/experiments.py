@@ -7,8 +7,8 @@ from typing import Any
 import gbd
 from benchmarks.harness import Comparison, Contenders
 from benchmarks.inputs import new_folder
-from gbd import registry
 from gbd.experiments import sweep
+from gbd.methods import registry
 from gbd.report import Report
 
 _ATTACKS, _SEEDS = ("random", "degree", "ld"), range(4)

@@ -12,7 +12,7 @@ from benchmarks import node_baselines as pyg
 from benchmarks.harness import Comparison, Contenders, Epochs, repeated
 from gbd.attacks.node.base import training_graph
 from gbd.data.synthetic import citations
-from gbd.defenses.losplit import reverse_losses
+from gbd.defenses.node.losplit import reverse_losses
 
 
 def poisoned(data: gbd.NodeGraph) -> gbd.attacks.Backdoor:

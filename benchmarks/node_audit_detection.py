@@ -18,11 +18,12 @@ import torch
 from sklearn.decomposition import PCA
 
 import gbd
-from gbd import memo, registry
+from gbd import memo
 from gbd.evaluation.node_protocols import halves
 from gbd.experiments import Folder
 from gbd.experiments.presets.node_audit import ATTACKS, BUDGETS, TARGET_OF_SEED
 from gbd.kernels import top_cutoff
+from gbd.methods import registry
 
 CLEAN, EMBEDDED = "none", "Cora, embedded"
 BY_LABEL = {each if isinstance(each, str) else each["label"]: each for each in ATTACKS}

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from gbd.method import Method
+from gbd.methods.method import Method
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [

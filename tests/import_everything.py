@@ -66,7 +66,7 @@ changed += [
 ]
 
 with contextlib.redirect_stderr(type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()):
-    with importlib.import_module("gbd.progress").working("which imports rich"):
+    with importlib.import_module("gbd._utils.progress").working("which imports rich"):
         pass
 changed += ["progress: random"] * (random.getstate() != after["random"])
 with contextlib.suppress(ImportError):

@@ -3,8 +3,8 @@
 from functools import cache
 
 import gbd
-from gbd import registry
 from gbd.data.synthetic import citations
+from gbd.methods import registry
 
 TARGET = 2
 QUICK = {

@@ -15,7 +15,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from gbd import _native
-from gbd.training import cuda as replay
+from gbd.engine import capture as replay
 
 CPU, CUDA = torch.device("cpu"), torch.device("cuda", 0)
 MAY_MIX = {"copy_", "view_as", "expand_as", "reshape_as", "_has_compatible_shallow_copy_type", "__set__"}

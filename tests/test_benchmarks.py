@@ -10,8 +10,8 @@ import gbd
 from benchmarks import attacks, commands, defenses, kernels, overview
 from benchmarks.harness import Command
 from benchmarks.table import comparisons
-from gbd import registry
 from gbd.cli.arguments import _COMMANDS
+from gbd.methods import registry
 
 ALL = [each for module in pkgutil.iter_modules(benchmarks.__path__) for each in comparisons(module.name)]
 TIMED = {each.operation for each in ALL if each.inputs}

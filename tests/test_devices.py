@@ -10,10 +10,10 @@ from torch.testing import assert_close
 
 import gbd
 from benchmarks import cuda as benchmark
-from gbd import registry
 from gbd.cli import main
 from gbd.data import synthetic
 from gbd.evaluation import prepare
+from gbd.methods import registry
 from tests.simulated_cuda import simulated_cuda
 
 QUICK = {

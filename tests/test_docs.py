@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from gbd import models, registry
-from gbd.data import catalog
+from gbd import models
 from gbd.experiments import presets
+from gbd.io import catalog
+from gbd.methods import registry
 from tests import snippets
 from tests.snippets import ROOT, stand_ins  # noqa: F401
 

@@ -1,4 +1,6 @@
 import importlib
+import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,14 +9,16 @@ from typing import Literal
 import pytest
 from pydantic import Field
 
-from gbd import load, memo, registry
+import gbd
+from gbd import load, memo
+from gbd._utils.provenance import code_fingerprint
+from gbd._utils.user_files import is_installed, user_modules
 from gbd.attacks import Attack
 from gbd.defenses import Audit, Defense
 from gbd.errors import SettingError
-from gbd.method import Method
-from gbd.provenance import code_fingerprint, is_builtin
-from gbd.tuning import Count
-from gbd.user_files import is_installed, user_modules
+from gbd.methods import registry
+from gbd.methods.method import Method
+from gbd.methods.tuning import Count
 
 
 class Example(Method):
@@ -45,19 +49,39 @@ def test_bad_settings_name_the_cause(settings, message):
 
 
 @pytest.mark.parametrize(("kind", "base"), [("attack", Attack), ("defense", Defense)])
-def test_the_registry_reads_what_importing_gives(kind, base):
-    assert registry.entries(kind)
+def test_the_registrys_table_is_up_to_date(kind, base):
+    stored = json.loads(registry.TABLE.read_text())[kind]
+    assert stored == registry.discovered(kind), "run python -m gbd.methods.registry"
     for name, entry in registry.entries(kind).items():
         method = registry.find(kind, name.upper())
-        assert issubclass(method, base)
-        assert (method.label(), method.task, set(method.model_fields)) == (
-            name,
-            entry.task,
-            set(entry.settings),
+        assert (issubclass(method, base), method.is_builtin(), method.label()) == (True, True, name)
+        assert all([entry.summary, *(each.help for each in entry.settings.values())]), (
+            f"{name} lacks some help"
         )
-        assert entry.summary
-        assert is_builtin(method), f"{name} is not in its package's __all__"
-        assert all(each.help for each in entry.settings.values()), f"a setting of {name} has no help"
+
+
+ADDED = """
+from gbd.attacks.graph import placement
+
+class Mine(placement.RandomNodes):
+    name = "BigTrigger"
+    size: int = 9
+    'How big.'
+"""
+
+
+def test_a_file_added_to_the_package_is_registered(tmp_path):
+    for folder in reversed(gbd.__path__):  # an editable install keeps the native modules apart
+        shutil.copytree(folder, tmp_path / "gbd", dirs_exist_ok=True)
+    (tmp_path / "gbd/attacks/graph/mine.py").write_text(ADDED)
+    program = (
+        "import sys; sys.meta_path[:] = [f for f in sys.meta_path if isinstance(f, type)];"
+        " from gbd.methods import registry as r;"
+        "e = r.entry('attack', 'BigTrigger');"
+        "print(e.task, e.settings['size'].help, 'k' in e.settings, r.find('attack', e.name).is_builtin())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "graph How big. True False\n", done.stderr
 
 
 def test_nothing_is_remembered_outside_a_study():
@@ -150,7 +174,7 @@ def test_code_that_was_loaded_before_an_edit_is_not_taken_for_the_edited_code(la
 
 
 def test_a_fingerprint_is_the_same_in_another_process(lab):
-    program = "import users_net, gbd.provenance as p; print(p.code_fingerprint(users_net.Net))"
+    program = "import users_net, gbd._utils.provenance as p; print(p.code_fingerprint(users_net.Net))"
     other = subprocess.check_output([sys.executable, "-c", program], cwd=Path(lab.__file__).parent, text=True)
     assert other.strip() == fingerprint_now(lab.Net)
 
@@ -182,4 +206,4 @@ def test_a_method_that_is_added_to_gbds_folder_is_keyed_by_its_code():
 
 @pytest.mark.parametrize("name", ["synthetic-molecules", "synthetic-citations"])
 def test_the_audits_detector_for_a_task_is_built_in(name):
-    assert is_builtin(type(Audit().for_data(load(name))))
+    assert Audit().for_data(load(name)).is_builtin()

@@ -18,10 +18,11 @@ if TYPE_CHECKING:
         training,
     )
     from gbd._native import set_num_threads
-    from gbd.data import GraphSet, NodeGraph, Split, load, save
-    from gbd.defenses.audit import audit
+    from gbd.auditing import audit
+    from gbd.data import GraphSet, NodeGraph, Split
     from gbd.errors import DataError, GbdError, SettingError
     from gbd.evaluation import evaluate
+    from gbd.io import load, save
     from gbd.training import train
 
     __version__: str
@@ -55,9 +56,10 @@ _IMPORTED_AT = time.time()
 
 # Names load on first use, so that the command line starts without torch.
 _HOMES = {
-    **dict.fromkeys(["GraphSet", "NodeGraph", "Split", "load", "save"], "data"),
+    **dict.fromkeys(["GraphSet", "NodeGraph", "Split"], "data"),
+    **dict.fromkeys(["load", "save"], "io"),
     **dict.fromkeys(["DataError", "GbdError", "SettingError"], "errors"),
-    "audit": "defenses.audit",
+    "audit": "auditing",
     "evaluate": "evaluation",
     "set_num_threads": "_native",
     "train": "training",

@@ -1,6 +1,6 @@
 """The errors that users cause and can mend. The command line prints them as one line."""
 
-from gbd.printable import printable_lines
+from gbd._utils.printable import printable_lines
 
 
 class GbdError(ValueError):

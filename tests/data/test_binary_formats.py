@@ -7,7 +7,7 @@ import pytest
 
 import gbd
 from gbd import DataError
-from gbd.data.formats import inert_pickle
+from gbd.io.formats import inert_pickle
 from tests.data import helpers
 from tests.data.helpers import EDGES, FEATURES, LABELS, amazon, arxiv, edges_of, flickr, plain_npz, planetoid
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import gbd
 from gbd.data.cleaning import Cleaning
-from gbd.data.copies import write_cleaned
+from gbd.io.copies import write_cleaned
 from tests.data.helpers import assert_same, npz, planetoid, zipped
 from tests.strategies import graph_sets
 

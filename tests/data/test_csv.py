@@ -6,7 +6,7 @@ import pytest
 import gbd
 from gbd import DataError
 from gbd.data import describe
-from gbd.data.text import sheet
+from gbd.io.text import sheet
 from tests.data.helpers import CSV, CSV_SET, assert_same, edges_of
 
 NODES, EDGES = CSV["nodes.csv"], CSV["edges.csv"]
@@ -166,7 +166,7 @@ def test_columns_of_words_are_kept_as_text(load, words):
 @pytest.mark.parametrize("restyle", [str, quoted(", "), lambda text: "\ufeff" + text.replace(",", ";")])
 def test_a_large_file_reads_as_a_small_one(load, monkeypatch, restyle):
     expected = load(CSV)
-    monkeypatch.setattr("gbd.data.text.buffer._LARGE_BYTES", 1)
+    monkeypatch.setattr("gbd.io.text.buffer._LARGE_BYTES", 1)
     assert_same(load({name: restyle(text) for name, text in CSV.items()}), expected)
     with pytest.raises(DataError, match="line 5: unknown node"):
         load(CSV, {"edges.csv": restyle(EDGES + "x,y,1\n")})
@@ -175,7 +175,7 @@ def test_a_large_file_reads_as_a_small_one(load, monkeypatch, restyle):
 def test_cutting_a_file_short_during_a_load_changes_nothing(folder, monkeypatch):
     home, check = folder(CSV), sheet.checked_text
     expected = gbd.load(home)
-    monkeypatch.setattr("gbd.data.text.buffer._LARGE_BYTES", 1)
+    monkeypatch.setattr("gbd.io.text.buffer._LARGE_BYTES", 1)
     monkeypatch.setattr(sheet, "checked_text", lambda path, raw: os.truncate(path, 0) or check(path, raw))
     assert_same(gbd.load(home), expected)
 

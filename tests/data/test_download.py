@@ -10,7 +10,7 @@ import requests
 
 import gbd
 from gbd import DataError
-from gbd.data.catalog import source_of
+from gbd.io.catalog import source_of
 from tests.data.helpers import TU, amazon, arxiv, flickr, planetoid, write, zipped
 
 TU_ZIP = zipped(TU, "T/")

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from gbd._native import host
 from gbd.data.adjacency import merge_edges
-from gbd.data.formats.csv_keys import find
+from gbd.io.formats.csv_keys import find
 from gbd.reference import edge_list
 
 NAMES = (

@@ -7,7 +7,7 @@ import torch
 import gbd
 from gbd import DataError, GraphSet, NodeGraph, Split
 from gbd.data import synthetic
-from gbd.tuning import benchmark
+from gbd.methods.tuning import benchmark
 
 EDGES = [[0, 1], [1, 2]]
 BUILDERS = {

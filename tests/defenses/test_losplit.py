@@ -3,7 +3,7 @@ import torch
 from sklearn.mixture import GaussianMixture
 
 import gbd
-from gbd.defenses.losplit import two_clusters
+from gbd.defenses.node.losplit import two_clusters
 from tests.node_cases import backdoor
 
 

@@ -10,8 +10,8 @@ import gbd
 from gbd.data import NodeGraph, Split
 from gbd.data.synthetic import citations
 from gbd.defenses import MAD, MADDistance, MADEntropy, MADStd, Prune, PruneLD
-from gbd.defenses.rigbd import leading_run
-from gbd.defenses.toggles import EdgeToggles
+from gbd.defenses.node.rigbd import leading_run
+from gbd.defenses.node.toggles import EdgeToggles
 from gbd.errors import SettingError
 from gbd.kernels import prune
 from tests.node_cases import DEFENSES, backdoor

@@ -8,7 +8,7 @@ from gbd import Split
 from gbd.data import synthetic
 from gbd.defenses import Audit, Defense, Signal
 from gbd.evaluation import prepare
-from gbd.tuning import TUNED, Count
+from gbd.methods.tuning import TUNED, Count
 
 
 def molecules():

@@ -63,6 +63,6 @@ def test_each_epoch_trains_on_a_new_sample(study, monkeypatch):
         samples.append(gbd.kernels.subsample(*arguments))
         return samples[-1]
 
-    monkeypatch.setattr("gbd.defenses.subsample.subsample", recorded)
+    monkeypatch.setattr("gbd.defenses.graph.subsample.subsample", recorded)
     Subsample(stage="both").fit(*study).train("gcn", *study, epochs=3)
     assert len({sample.fingerprint for sample in samples}) == 3

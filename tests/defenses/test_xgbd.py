@@ -5,7 +5,7 @@ import gbd
 from gbd import GraphSet
 from gbd.attacks import RandomNodes
 from gbd.defenses import XGBD
-from gbd.defenses.xgbd import explanations
+from gbd.defenses.graph.xgbd import explanations
 from gbd.evaluation import prepare
 from gbd.evaluation.metrics import detector_metrics
 

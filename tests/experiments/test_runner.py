@@ -27,7 +27,7 @@ def trainings(monkeypatch):
 def test_a_record_is_what_the_library_gives_by_hand(study):
     record = sweep(study, workers=1).records[1]
     data, split = gbd.evaluation.prepare(gbd.load("tiny.npz"), seed=1)
-    backdoor = gbd.registry.find("attack", "random")(select="random").fit(data, split, seed=1)
+    backdoor = gbd.methods.registry.find("attack", "random")(select="random").fit(data, split, seed=1)
     assert gbd.evaluate(backdoor, "gcn", seed=1, epochs=2).items() <= record.items()
     assert record["data.fingerprint"] == gbd.load("tiny.npz").fingerprint
     assert record["version.torch"].partition("+")[0] == torch.__version__.partition("+")[0]

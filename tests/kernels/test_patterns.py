@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gbd import GraphSet
 from gbd._native import host
-from gbd.defenses.audit.graph_patterns import catalogue
+from gbd.auditing.graph.patterns import catalogue
 from gbd.reference import patterns as reference
 from tests.strategies import SEEDS, graph_sets
 

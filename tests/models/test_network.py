@@ -90,7 +90,7 @@ def test_sparse_features_match_pyg(name, form, threads):
 
 
 def test_molecules_compress_and_match_pyg(name, monkeypatch):
-    monkeypatch.setattr("gbd.models.plan._CHUNK_NODES", 500)
+    monkeypatch.setattr("gbd.engine.plan._CHUNK_NODES", 500)
     data = synthetic.molecules(200, seed=0)
     network = perturbed(name, data, 0)
     batch = network.plan(data).batch()

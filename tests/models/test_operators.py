@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gbd._native import backend, host
+from gbd.engine.operator import Operator
 from gbd.models import matmul
-from gbd.models.operator import Operator
 from gbd.reference import layers as reference
 from gbd.training import Adam
 from tests.strategies import SEEDS

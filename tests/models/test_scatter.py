@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gbd._native import backend
+from gbd.engine.steps import Attend, Propagate
 from gbd.models import build
-from gbd.models.steps import Attend, Propagate
 from tests.strategies import SEEDS, graph_sets, node_graphs
 
 scatter = pytest.importorskip("torch_scatter", reason="needs torch-scatter: see docs/install.md")

@@ -13,9 +13,9 @@ import numpy as np
 import torch
 
 import gbd
-from gbd import registry
 from gbd.data import synthetic
 from gbd.evaluation import prepare
+from gbd.methods import registry
 
 QUICK = {
     **dict.fromkeys(["epochs", "surrogate_epochs", "autoencoder_epochs", "detector_epochs"], 2),

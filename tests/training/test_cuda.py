@@ -11,9 +11,9 @@ import gbd
 from gbd import _native
 from gbd._native import backend
 from gbd.data import Split, synthetic
-from gbd.models import operator, plan
+from gbd.engine import operator, plan
+from gbd.engine.capture import Recorder
 from gbd.training import loop
-from gbd.training.cuda import Recorder
 
 MOLECULES = synthetic.molecules(14, seed=0)
 CITATIONS = synthetic.citations(nodes=30, features=40, classes=3, edges=60, density=0.1, seed=0)

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from gbd.archive import PathLike, State
+from gbd._utils.global_state import seeded, torch_defaults
+from gbd._utils.subclasses import class_path
+from gbd.archive import PathLike, State, save_state
+from gbd.archive.state import check_holds_no_other
 from gbd.data import Graphs, Split
 from gbd.data.alignment import aligned_with
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError
-from gbd.global_state import seeded_for, torch_defaults
 
 if TYPE_CHECKING:
     from gbd.attacks.base import Attack
@@ -59,14 +61,26 @@ class Backdoor(Generic[D]):
         data = aligned_with(data, self.clean_data, "the attack")
         if not len(ids := _distinct_ids(ids, data)):
             return data
-        with seeded_for([type(self.attack)], self.seed, data.device):
+        with seeded(self.seed, data.device, needed=not self.attack.is_builtin()):
             return self.attack.trigger(self.learned, data, ids, self.seed)
 
+    @torch_defaults()
     def save(self, path: PathLike) -> None:
         """Write one file, without pickle, that `gbd.attacks.load` reads."""
-        from gbd.attacks.storage import save
-
-        save(self, path)
+        state = {
+            "attack": class_path(type(self.attack)),
+            "settings": self.attack.settings(),
+            "seed": self.seed,
+            "data": self.data.to_state(),
+            "split": self.split.to_state(),
+            "truth": vars(self.truth),
+            "clean_data": self.clean_data.to_state(),
+            "clean_split": self.clean_split.to_state(),
+            "learned": self.learned,
+            "details": self.details,
+        }
+        check_holds_no_other(path, "backdoor")
+        save_state(path, state, "backdoor")
 
 
 def _distinct_ids(ids: Any, data: Graphs) -> Tensor:

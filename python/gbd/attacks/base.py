@@ -8,15 +8,15 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from gbd._utils.global_state import seeded, torch_defaults
+from gbd._utils.numbers import seed_number
 from gbd.archive import State
 from gbd.attacks.backdoor import Backdoor, D, Truth
 from gbd.data import Graphs, Split
 from gbd.data.graphs import check_graphs, check_trainable
 from gbd.errors import SettingError
-from gbd.global_state import seeded_for, torch_defaults
-from gbd.kernels._arguments import seed_number
 from gbd.memo import remember
-from gbd.tuning import Tuned, benchmark
+from gbd.methods.tuning import Tuned, benchmark
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,10 @@ class Attack(Tuned):
         attack, seed, split = self.for_data(data), seed_number(seed), split.to(data.device)
         key = {**attack.key(), "data": data.fingerprint, "split": split.fingerprint, "seed": seed}
         key["benchmark"] = benchmark(data)
-        with seeded_for([type(attack)], seed, data.device):
+        with seeded(seed, data.device, needed=not attack.is_builtin()):
             learned = remember("attack", key, lambda: attack.learn(data, split, seed))
-        with seeded_for([type(attack)], seed, data.device):  # anew, since a study may have skipped `learn`
+        # Anew, since a study may have skipped `learn`.
+        with seeded(seed, data.device, needed=not attack.is_builtin()):
             made = attack.poison(learned, data, split, seed)
         truth = Truth(self.target, made.poisoned, made.trigger_nodes)
         return Backdoor(attack, seed, made.data, made.split, truth, data, split, learned, made.details)

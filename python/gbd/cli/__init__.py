@@ -9,11 +9,11 @@ import traceback
 from collections.abc import Sequence
 from typing import TextIO
 
+from gbd._utils.printable import printable, printable_lines
+from gbd._utils.progress import working
 from gbd.cli.answer import FAILED, INTERRUPTED
 from gbd.cli.arguments import parse
 from gbd.experiments.cause import describe_failures, one_line
-from gbd.printable import printable, printable_lines
-from gbd.progress import working
 
 _ERROR = "gbd: error: "
 

@@ -4,10 +4,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from typing import NoReturn
 
-from gbd import registry
+from gbd._utils.words import suggestion
 from gbd.cli.parser import Parser
 from gbd.errors import SettingError
 from gbd.experiments import options
+from gbd.methods import registry
 
 _RESERVED = ("help", "json", "traceback", "quick", "dry_run")
 _FORMATS = ("npz", "csv", "tu")
@@ -39,7 +40,7 @@ def _answer_without_command(words: list[str]) -> NoReturn:
         print(*(f"  {name:<11}{summary}" for name, (summary, _) in _COMMANDS.items()), sep="\n")
         print("\n`gbd COMMAND --help` lists a command's options, and `gbd --version` gives the version.")
     else:
-        raise SettingError(f"unknown command {words[0]!r}{registry.suggestion(words[0], _COMMANDS)}")
+        raise SettingError(f"unknown command {words[0]!r}{suggestion(words[0], _COMMANDS)}")
     raise SystemExit(0)
 
 

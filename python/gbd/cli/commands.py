@@ -8,11 +8,11 @@ from typing import Any
 
 import gbd
 from gbd import experiments
+from gbd._utils.progress import working
 from gbd.cli.answer import FAILED, FOUND, Answer
 from gbd.errors import SettingError
 from gbd.experiments import options, presets
 from gbd.experiments.study import read_study
-from gbd.progress import working
 
 
 def demo(arguments: Namespace) -> Answer:
@@ -25,9 +25,9 @@ def demo(arguments: Namespace) -> Answer:
 
 def audit(arguments: Namespace) -> Answer:
     from gbd.archive import ledger
-    from gbd.data.copies import write_cleaned
-    from gbd.data.saving import format_for
-    from gbd.data.target import check_target, lies_in, resolved
+    from gbd.io.copies import write_cleaned
+    from gbd.io.saving import format_for
+    from gbd.io.target import check_target, lies_in, resolved
     from gbd.report.audit import PAGE, as_files, as_text, suspects_csv
 
     if arguments.format and not arguments.clean:

@@ -7,10 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
-from gbd import registry
+from gbd._utils.words import suggestion
 from gbd.errors import SettingError
 from gbd.experiments import options
 from gbd.experiments.options import Option
+from gbd.methods import registry
 
 _KEY = "study."
 _TEXTS = ("seeds", "out", "scheduler", "save_attacks")
@@ -59,7 +60,7 @@ class Parser(argparse.ArgumentParser):
             self.study_keys(dict.fromkeys(flag.lstrip("-") for flag in unknown))
             arguments, rest = self.parse_known_args(words)
         elif unknown:
-            hint = registry.suggestion(unknown[0], self._flags)
+            hint = suggestion(unknown[0], self._flags)
             hint = hint if "did you mean" in hint else f"; see {self.prog} --help"
             raise SettingError(f"unknown option {unknown[0]}{hint}")
         arguments.config = _config(arguments)

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gbd._utils.global_state import torch_defaults
 from gbd.data.adjacency import Adjacency
 from gbd.data.labels import UNLABELLED
 from gbd.data.split import Split
 from gbd.data.tensors import offsets_of
-from gbd.global_state import torch_defaults
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gbd._utils.global_state import torch_defaults
 from gbd.data.adjacency import Adjacency
 from gbd.data.assemble import Repeats, assemble
 from gbd.data.columns import join
@@ -16,7 +17,6 @@ from gbd.data.features import degree_one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import as_ids, as_integers, check_offsets, gather_ranges, offsets_of, owners
 from gbd.errors import DataError
-from gbd.global_state import torch_defaults
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from gbd._native import backend
+from gbd._utils.global_state import torch_defaults
 from gbd.data.adjacency import Adjacency, as_edge_index, merge_edges
 from gbd.data.assemble import Repeats, assemble
 from gbd.data.columns import join, pad, take
@@ -17,7 +18,6 @@ from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError
-from gbd.global_state import torch_defaults
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

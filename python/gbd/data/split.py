@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gbd._utils.global_state import torch_defaults
 from gbd.archive import State, digest
 from gbd.data.tensors import as_ids, as_integers, as_tensor, check_range
 from gbd.errors import DataError, SettingError
-from gbd.global_state import torch_defaults
 
 if TYPE_CHECKING:
     from gbd.data.graphs import Graphs

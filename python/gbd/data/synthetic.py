@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from gbd._utils.global_state import torch_defaults
 from gbd.data.adjacency import Adjacency
 from gbd.data.features import one_hot
 from gbd.data.graph_set import GraphSet
@@ -14,7 +15,6 @@ from gbd.data.limits import check_limit
 from gbd.data.node_graph import NodeGraph
 from gbd.data.tensors import offsets_of
 from gbd.errors import SettingError
-from gbd.global_state import torch_defaults
 
 # For each of the two classes: the shares of seven kinds of atom, and how often an atom closes a ring.
 _ATOM_SHARES = np.array(

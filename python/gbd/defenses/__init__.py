@@ -1,19 +1,19 @@
 """Defenses against backdoors. Each is fitted on training data alone, and gives a `Guard`."""
 
 from gbd.defenses.audit import Audit
-from gbd.defenses.base import Defense
-from gbd.defenses.dmgnn import DMGNN
-from gbd.defenses.guard import Guard
-from gbd.defenses.losplit import LoSplit
-from gbd.defenses.mad import MAD, MADDistance, MADEntropy, MADStd
-from gbd.defenses.od import OD
-from gbd.defenses.prune import Prune, PruneLD
-from gbd.defenses.rigbd import RIGBD
-from gbd.defenses.signal import Signal
+from gbd.defenses.graph.subsample import Subsample
+from gbd.defenses.graph.xgbd import XGBD
+from gbd.defenses.node.dmgnn import DMGNN
+from gbd.defenses.node.losplit import LoSplit
+from gbd.defenses.node.mad import MAD, MADDistance, MADEntropy, MADStd
+from gbd.defenses.node.od import OD
+from gbd.defenses.node.prune import Prune, PruneLD
+from gbd.defenses.node.rigbd import RIGBD
 from gbd.defenses.storage import load
-from gbd.defenses.subsample import Subsample
-from gbd.defenses.view import View
-from gbd.defenses.xgbd import XGBD
+from gbd.methods.defense import Defense
+from gbd.methods.guard import Guard
+from gbd.methods.signal import Signal
+from gbd.methods.view import View
 
 __all__ = [
     "DMGNN",

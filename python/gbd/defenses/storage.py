@@ -1,56 +1,34 @@
-"""Guards in files."""
+"""Reading a saved guard."""
 
 from typing import cast
 
 import torch
 
-from gbd.archive import PathLike, State, save_state
+from gbd._utils.global_state import torch_defaults
+from gbd._utils.numbers import seed_number
+from gbd._utils.subclasses import subclass_at
+from gbd.archive import PathLike, State
 from gbd.archive.damage import check_no_nan, refusing_damage
-from gbd.archive.state import check_holds_no_other, load_stored
+from gbd.archive.state import load_stored
+from gbd.auditing.defense import Audit
 from gbd.data import Graphs, GraphSet, NodeGraph
-from gbd.defenses.audit.defense import Audit
-from gbd.defenses.base import Defense
-from gbd.defenses.guard import Guard
-from gbd.defenses.view import Data, without_labels
-from gbd.errors import DataError
-from gbd.global_state import torch_defaults
-from gbd.kernels._arguments import seed_number
-from gbd.provenance import is_builtin
-from gbd.subclasses import class_path, subclasses_by_path
+from gbd.methods.defense import Defense
+from gbd.methods.guard import Guard
+from gbd.methods.view import Data
 
 _TRIAL_NODES = 8  # as many as the audit's largest pattern has
-
-
-def state_of(guard: Guard) -> State:
-    """The training data is left out but for its shape: its task, features and classes."""
-    return {
-        "defense": class_path(type(guard.defense)),
-        "settings": guard.defense.settings(),
-        "state": guard.state,
-        "shape": without_labels(guard.data.select(torch.empty(0, dtype=torch.int64))).to_state(),
-        "seed": guard.seed,
-        "draws": guard.draws,
-    }
-
-
-def save(guard: Guard, path: PathLike) -> None:
-    check_holds_no_other(path, "guard")
-    save_state(path, state_of(guard), "guard")
 
 
 @torch_defaults()
 def load(path: PathLike) -> Guard:
     """Read a saved guard, to filter and predict with. Import your own defense's class first."""
     state, version = load_stored(path, "guard")
-    classes = subclasses_by_path(Defense)
-    if isinstance(name := state.get("defense"), str) and name not in classes:
-        raise DataError(f"{path} was made by {name}; import that class before loading it")
+    kind = subclass_at(state.get("defense"), Defense, path, "guard")
     with refusing_damage(path, "guard"):
-        kind = classes[state["defense"]]
         state = _from_version_1(state, kind) if version == 1 else state
         shape, seed = cast(Data, Graphs.from_state(state["shape"])), seed_number(state["seed"])
         guard = Guard(kind(**state["settings"]), state["state"], [], shape, seed, bool(state["draws"]))
-        if is_builtin(kind):  # of a user's class, gbd knows neither the state nor what it accepts
+        if kind.is_builtin():  # of a user's class, gbd knows neither the state nor what it accepts
             check_no_nan(guard.state, "state")
             guard.defense.conclusions(guard.state)
             guard.filter(_trial_data(shape))
@@ -60,11 +38,11 @@ def load(path: PathLike) -> Guard:
 def _from_version_1(state: State, kind: type[Defense]) -> State:
     learned = state["state"]
     if kind is Audit and "filter" in learned:
-        from gbd.defenses.audit.node_filter import with_profiles
+        from gbd.auditing.node.filter import with_profiles
 
         are_foreign = ["stand far apart" in " ".join(said.values()) for said in learned["reasons"]]
         learned = {**learned, "filter": with_profiles(learned["filter"], are_foreign)}
-    return {**state, "state": learned, "draws": not is_builtin(kind)}
+    return {**state, "state": learned, "draws": not kind.is_builtin()}
 
 
 def _trial_data(shape: Data) -> Data:

@@ -2,6 +2,9 @@
 
 from typing import Any, TypeVar
 
+from gbd._utils.global_state import torch_defaults
+from gbd._utils.numbers import seed_number
+from gbd._utils.words import suggestion
 from gbd.attacks import Backdoor
 from gbd.data import Graphs, GraphSet, NodeGraph, Split
 from gbd.data.graphs import check_graphs
@@ -9,10 +12,8 @@ from gbd.defenses import Defense
 from gbd.errors import DataError, SettingError
 from gbd.evaluation import graph, node_protocols
 from gbd.evaluation.node import evaluate_nodes
-from gbd.global_state import torch_defaults
-from gbd.kernels._arguments import seed_number
-from gbd.method import Method
-from gbd.registry import find, suggestion
+from gbd.methods.method import Method
+from gbd.methods.registry import find
 from gbd.training import Model, resolve_settings
 from gbd.training.settings import SETTINGS
 

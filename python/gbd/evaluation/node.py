@@ -13,10 +13,10 @@ from gbd.data import Adjacency, NodeGraph
 from gbd.data.columns import join, take
 from gbd.data.tensors import offsets_of
 from gbd.defenses import Defense, Guard
-from gbd.defenses.signal import pruned
 from gbd.evaluation.metrics import Predictions, attack_metrics, defense_facts, detector_metrics
 from gbd.evaluation.node_protocols import halves
 from gbd.evaluation.node_targets import logits_of, logits_when_triggered
+from gbd.methods.signal import pruned
 from gbd.training import Fit, train
 
 

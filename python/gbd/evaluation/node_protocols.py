@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gbd.data import NodeGraph, Split
 from gbd.errors import DataError
-from gbd.tuning import SYNTHETIC, benchmark, published_name
+from gbd.methods.tuning import SYNTHETIC, benchmark, published_name
 
 PROTOCOLS = ("inductive", "80-20", "own")
 _SCALED = ("cora", "pubmed", "flickr", SYNTHETIC)

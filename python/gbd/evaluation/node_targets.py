@@ -17,7 +17,7 @@ from gbd.data import Adjacency, NodeGraph
 from gbd.data.columns import join, take
 from gbd.data.tensors import gather_ranges, offsets_of, owners
 from gbd.defenses import Guard
-from gbd.defenses.signal import cuts, mended
+from gbd.methods.signal import cuts, mended
 from gbd.models import Network
 from gbd.training import Fit
 

@@ -4,9 +4,9 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
+from gbd._utils.printable import printable
+from gbd._utils.user_files import is_installed
 from gbd.errors import GbdError
-from gbd.printable import printable
-from gbd.user_files import is_installed
 
 
 def one_line(error: BaseException) -> str:

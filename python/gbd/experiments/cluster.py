@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
+from gbd._utils.user_files import user_modules
 from gbd.archive import atomic_write
 from gbd.errors import GbdError, SettingError
 from gbd.experiments.cause import one_line
 from gbd.experiments.folder import Folder, Outcome
 from gbd.experiments.run import Run, failure
 from gbd.experiments.sources import Sources
-from gbd.user_files import user_modules
 
 try:
     import distributed

@@ -7,8 +7,8 @@ from typing import Literal
 
 from gbd.archive import atomic_write
 from gbd.attacks import Backdoor
-from gbd.data import save
 from gbd.errors import SettingError
+from gbd.io import save
 
 FORMAT = 1
 

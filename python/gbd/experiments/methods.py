@@ -6,16 +6,17 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_args
 
-from gbd import registry
+from gbd._utils.words import suggestion
 from gbd.attacks import Attack
 from gbd.defenses import Defense
 from gbd.errors import SettingError
 from gbd.experiments import options
 from gbd.experiments.plugins import import_class
 from gbd.experiments.study import Choice
-from gbd.method import Method
+from gbd.methods import registry
+from gbd.methods.method import Method
+from gbd.methods.tuning import Tuned
 from gbd.models.architecture import model_name
-from gbd.tuning import Tuned
 
 _BASES = {"attack": Attack, "defense": Defense}
 
@@ -42,7 +43,7 @@ def resolve_method(role: registry.Kind, choice: Choice, folder: Path) -> Choice:
 
 def resolve_model(choice: Choice, folder: Path) -> Choice:
     for key in choice.settings.keys() - options.TRAINING.keys():
-        raise SettingError(f"a model has no setting {key!r}{registry.suggestion(key, options.TRAINING)}")
+        raise SettingError(f"a model has no setting {key!r}{suggestion(key, options.TRAINING)}")
     given = choice.name
     if isinstance(given, str) and ":" in given:
         given = import_class(given, folder)
@@ -109,4 +110,4 @@ def _explain_unknown(key: str, fields: Mapping[str, Iterable[str]]) -> str:
         if owners := [name for name, entry in registry.entries(role).items() if field in entry.settings]:
             return f"{key} is a setting of the {role} {', '.join(owners)}, which this study does not run"
     known = [*options.GENERAL, *options.RUNNER, *(name for names in fields.values() for name in names)]
-    return f"unknown key {key!r}{registry.suggestion(key, known)}"
+    return f"unknown key {key!r}{suggestion(key, known)}"

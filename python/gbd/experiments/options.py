@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gbd import registry
+from gbd.methods import registry
 
 ROLES: tuple[registry.Kind, ...] = ("attack", "defense")
 

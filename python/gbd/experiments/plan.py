@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from gbd.defenses.view import restrict, without_labels
 from gbd.errors import SettingError
 from gbd.evaluation import prepare
 from gbd.experiments.cells import Cell, cells
@@ -14,6 +13,7 @@ from gbd.experiments.presets import Config, Preset
 from gbd.experiments.run import Run
 from gbd.experiments.sources import Source, Sources
 from gbd.experiments.study import axis
+from gbd.methods.view import restrict, without_labels
 
 
 @dataclass

@@ -5,10 +5,10 @@ from importlib import import_module, invalidate_caches
 from pathlib import Path
 from typing import Any
 
+from gbd._utils.user_files import user_modules
+from gbd._utils.words import suggestion
 from gbd.errors import SettingError
 from gbd.experiments.cause import one_line
-from gbd.registry import suggestion
-from gbd.user_files import user_modules
 
 _imported: dict[str, dict[str, tuple[Path, bytes]]] = {}
 """For each name, the user's modules behind it, with their files as they were."""

@@ -16,6 +16,7 @@ import torch
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
 from gbd import attacks, memo
+from gbd._utils.provenance import code_fingerprint
 from gbd.attacks import Attack, Backdoor
 from gbd.defenses import Defense
 from gbd.evaluation import evaluate, prepare
@@ -25,7 +26,6 @@ from gbd.experiments.folder import Outcome
 from gbd.experiments.own_code import own_code
 from gbd.experiments.presets import Probe
 from gbd.experiments.sources import Source
-from gbd.provenance import code_fingerprint, is_builtin
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,9 @@ class Run:
 
     def user_code(self) -> dict[str, Any]:
         """The classes of this run that are not gbd's own, by role."""
-        code = {"attack": type(self.attack), "defense": self.defense and type(self.defense)}
-        code["model"] = None if isinstance(self.model, str) else self.model
-        return {role: each for role, each in code.items() if each and not is_builtin(each)}
+        methods = {"attack": self.attack, "defense": self.defense}
+        code = {role: type(each) for role, each in methods.items() if each and not each.is_builtin()}
+        return code if isinstance(self.model, str) else {**code, "model": self.model}
 
     def ingredients(self) -> dict[str, str]:
         """What can change under an unchanged study, each with what it is now."""

@@ -11,6 +11,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gbd._utils.progress import working
+from gbd._utils.provenance import code_fingerprint
 from gbd.errors import SettingError
 from gbd.experiments import options
 from gbd.experiments.cause import describe_failures
@@ -21,8 +23,6 @@ from gbd.experiments.plan import Plan
 from gbd.experiments.presets import Preset
 from gbd.experiments.run import Bench, Run
 from gbd.experiments.study import normalized, read_study
-from gbd.progress import working
-from gbd.provenance import code_fingerprint
 
 Study = str | PathLike[str] | Mapping[str, Any] | Preset
 

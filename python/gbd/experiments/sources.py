@@ -10,8 +10,9 @@ from typing import Any
 from gbd import attacks
 from gbd.archive import digest
 from gbd.attacks import Backdoor
-from gbd.data import Graphs, load
+from gbd.data import Graphs
 from gbd.errors import DataError, SettingError
+from gbd.io import load
 
 
 @dataclass(frozen=True)

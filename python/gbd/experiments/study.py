@@ -54,7 +54,7 @@ def read_study(path: str | PathLike[str]) -> dict[str, Any]:
 
 def _may_be_data(path: Path) -> bool:
     """A folder of results may well be called as the data set is."""
-    from gbd.data.reading import holds_data  # needs torch, which the command line's help does not
+    from gbd.io.reading import holds_data  # needs torch, which the command line's help does not
 
     return holds_data(path) if (path / "records").is_dir() else path.exists()
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gbd._native.graphs import Packed
+from gbd._utils.numbers import whole_number
 from gbd.data import Graphs, GraphSet
 from gbd.data.graphs import check_graphs
 from gbd.data.tensors import as_integers, as_tensor
@@ -22,18 +23,6 @@ Shape = tuple[int | str, ...]
 
 MAX_TRIGGER_NODES = 1024
 MAX_CHOSEN_NODES = 2**28
-
-
-def whole_number(value: int, name: str, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(f"{name} must be a whole number, not {type(value).__name__}")
-    if not low <= value <= high:
-        raise SettingError(f"{name} must be from {low} to {high}, not {value}")
-    return int(value)
-
-
-def seed_number(seed: int) -> int:
-    return whole_number(seed, "seed", 0, 2**64 - 1)
 
 
 def trigger_size(k: int, graphs: int = 1) -> int:

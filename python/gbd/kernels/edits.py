@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gbd._native import backend, host, resolve_device
 from gbd._native.graphs import Edited
+from gbd._utils.numbers import seed_number
 from gbd.data import Adjacency, Graphs, NodeGraph
 from gbd.data.tensors import check_range
 from gbd.errors import DataError, SettingError
@@ -25,7 +26,7 @@ def er_trigger(k: int = 5, p: float = 0.8, seed: int = 0, device: str | torch.de
     if p == 0 and k > 1:
         raise SettingError("p must be above 0, since a trigger needs an edge")
     trigger = torch.empty(k, k, dtype=torch.bool, device="cpu")
-    host().fill_er_trigger(trigger, p, check.seed_number(seed))
+    host().fill_er_trigger(trigger, p, seed_number(seed))
     return trigger if device is None else trigger.to(resolve_device(device))
 
 
@@ -91,7 +92,7 @@ def prune(data: Data, nodes: Array | None = None, edges: Array | None = None) ->
 def subsample(data: Data, keep: float = 0.8, seed: int = 0) -> Data:
     """Draw floor(keep × pairs) of each graph's node pairs, and keep the edges among them. Self-loops stay."""
     graphs, share = check.packed(data), check.exact_share(keep, "keep")
-    lost = backend(graphs[0]).lost_edges(graphs, share.numerator, share.denominator, check.seed_number(seed))
+    lost = backend(graphs[0]).lost_edges(graphs, share.numerator, share.denominator, seed_number(seed))
     return prune(data, edges=lost)
 
 

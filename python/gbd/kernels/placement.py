@@ -7,9 +7,10 @@ draws are keyed by the seed and the graph's position in the set.
 from torch import Tensor
 
 from gbd._native import backend
+from gbd._utils.numbers import seed_number
 from gbd.data import Graphs
 from gbd.errors import DataError
-from gbd.kernels._arguments import Array, ids, packed, seed_number, trigger_size
+from gbd.kernels._arguments import Array, ids, packed, trigger_size
 
 
 def farthest_points(data: Graphs, k: int = 5, seed: int = 0, start: Array | None = None) -> Tensor:

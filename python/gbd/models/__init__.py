@@ -3,10 +3,10 @@
 from typing import Any
 
 from gbd.data import GraphSet, NodeGraph
+from gbd.engine.plan import Batch, Plan
+from gbd.engine.rectified import matmul
 from gbd.models.architecture import NAMES, Architecture, model_name, model_settings
 from gbd.models.network import Network
-from gbd.models.plan import Batch, Plan
-from gbd.models.rectified import matmul
 
 __all__ = ["NAMES", "Architecture", "Batch", "Network", "Plan", "build", "matmul"]
 

@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
+from gbd._utils.settings import Settings
+from gbd._utils.words import suggestion
 from gbd.errors import SettingError
-from gbd.method import Method
-from gbd.registry import suggestion
 
 NAMES = ("gcn", "gin", "gat", "sage")
 
 
-class ModelSettings(Method):
+class ModelSettings(Settings):
     name = "model"
 
     hidden: int = Field(ge=1, le=4096)

@@ -10,10 +10,10 @@ import torch
 from torch import Generator, Tensor, nn
 
 from gbd._native.layers import Activation
+from gbd.engine.neighbourhood import Messages
+from gbd.engine.repeatable import rows_at
+from gbd.engine.steps import Attend, Multiply, Propagate, Step
 from gbd.models.architecture import Architecture
-from gbd.models.neighbourhood import Messages
-from gbd.models.repeatable import rows_at
-from gbd.models.steps import Attend, Multiply, Propagate, Step
 
 RELU, ELU = 1, 2
 

@@ -7,16 +7,16 @@ import torch
 from torch import Tensor, nn
 
 from gbd._native.layers import Activation
+from gbd._utils.global_state import torch_defaults
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.tensors import as_ids
+from gbd.engine import chain
+from gbd.engine.plan import Batch, Plan
+from gbd.engine.repeatable import rows_at
+from gbd.engine.steps import Multiply, Project, Propagate, Step
 from gbd.errors import DataError, SettingError
-from gbd.global_state import torch_defaults
-from gbd.models import chain
 from gbd.models.architecture import Architecture
 from gbd.models.layers import LAYERS, Layer, linear
-from gbd.models.plan import Batch, Plan
-from gbd.models.repeatable import rows_at
-from gbd.models.steps import Multiply, Project, Propagate, Step
 
 
 class Network(nn.Module):

@@ -2,11 +2,9 @@
 
 from typing import Any
 
+from gbd._utils.printable import printable
 from gbd.archive.ledger import Files
-from gbd.archive.state import state_bytes
-from gbd.defenses.audit.findings import CAVEAT, Findings, Suspect
-from gbd.defenses.storage import state_of
-from gbd.printable import printable
+from gbd.auditing.findings import CAVEAT, Findings, Suspect
 from gbd.report.grids import Grid
 from gbd.report.sheets import as_csv
 from gbd.report.text import as_plain
@@ -57,7 +55,7 @@ def as_files(findings: Findings) -> Files:
     return {
         "audit-scores.csv": as_csv(scores).encode(),
         "audit-suspects.csv": suspects_csv(findings),
-        "audit-guard.gbd": state_bytes(state_of(findings.guard), "guard"),
+        "audit-guard.gbd": findings.guard.to_bytes(),
         PAGE: as_html(findings).encode(),
     }
 

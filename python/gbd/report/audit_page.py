@@ -8,7 +8,7 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from gbd.defenses.audit.findings import CAVEAT, Findings, Sketch
+from gbd.auditing.findings import CAVEAT, Findings, Sketch
 from gbd.report.audit import headline, suspects_grid
 from gbd.report.figures import GREY, Plot, colour, draw_edges, legend, panels
 from gbd.report.html import fill

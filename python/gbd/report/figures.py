@@ -13,7 +13,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from gbd.printable import printable_lines
+from gbd._utils.printable import printable_lines
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers, then more for large studies.
 COLOURS = (

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from gbd.printable import printable_lines
+from gbd._utils.printable import printable_lines
 
 Image = tuple[str, bytes]
 """A caption and an SVG file."""

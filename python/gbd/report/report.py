@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from gbd import experiments
+from gbd._utils.progress import working
 from gbd.archive import ledger
 from gbd.errors import DataError, SettingError
 from gbd.experiments.folder import Folder, Record
-from gbd.progress import working
 from gbd.report.grids import differences_grid, results_grid
 from gbd.report.latex import as_latex
 from gbd.report.sheets import as_csv, difference_lines, summary_lines

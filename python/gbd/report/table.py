@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from gbd._utils.printable import printable
+from gbd._utils.words import suggestion
 from gbd.experiments.folder import Record
 from gbd.experiments.options import EVALUATION
-from gbd.printable import printable
-from gbd.registry import suggestion
 from gbd.report.estimates import Estimate, estimate
 
 NAMES = ("dataset", "model", "attack", "defense")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gbd.printable import printable
+from gbd._utils.printable import printable
 from gbd.report.grids import Grid
 from gbd.report.table import as_text
 

@@ -8,10 +8,10 @@ from torch import Tensor
 from gbd import memo
 from gbd._native import reusing_memory
 from gbd.archive import State, digest
-from gbd.models.features import Block
+from gbd.engine.adam import Adam
+from gbd.engine.features import Block
+from gbd.engine.rectified import FeatureRows, affine, rectified
 from gbd.models.layers import linear
-from gbd.models.rectified import FeatureRows, affine, rectified
-from gbd.training.adam import Adam
 
 _CHUNK = 4096  # rows in a pass; each step still sums the gradient of all rows
 _WIDEST = 1536  # keeps the size linear in the number of features

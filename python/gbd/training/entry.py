@@ -1,6 +1,9 @@
 """`gbd.train`: checks its arguments, makes the model, and shares the result within a study."""
 
 import copy
+import os
+import threading
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -8,20 +11,25 @@ from torch import nn
 
 from gbd import memo
 from gbd._native import resolve_device
+from gbd._utils.global_state import seeded, torch_defaults
+from gbd._utils.numbers import seed_number
+from gbd._utils.provenance import code_fingerprint
 from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.data.graphs import check_trainable
 from gbd.data.tensors import as_ids
-from gbd.global_state import seeded_for, torch_defaults
-from gbd.kernels._arguments import seed_number
 from gbd.models import Network, build
 from gbd.models.architecture import ModelSettings
-from gbd.provenance import code_fingerprint
 from gbd.training import loop
 from gbd.training.epochs import Loss
 from gbd.training.fit import Fit
 from gbd.training.modules import check_classes, forget_graph
 from gbd.training.settings import Model, resolve_settings
+
+# A process has one set of global generators, so threads that train with them take turns.
+_turns = threading.RLock()
+# The thread that may hold it is not in a forked child.
+os.register_at_fork(after_in_child=lambda: globals().update(_turns=threading.RLock()))
 
 
 @torch_defaults()
@@ -58,8 +66,9 @@ def train(
     split = split.to(data.device)
     track = None if track is None else as_ids(track, len(data), "track").to(data.device)
 
-    given = [type(model) if isinstance(model, nn.Module) else model, loss, augment]
-    with seeded_for([code for code in given if callable(code)], seed, data.device):
+    hooks = (getattr(hook, "__module__", "") for hook in (loss, augment) if hook)
+    may_draw = not (isinstance(model, str | Network) and all(module.startswith("gbd.") for module in hooks))
+    with _turns if may_draw else nullcontext(), seeded(seed, data.device, needed=may_draw):
         module = _new_module(model, data, seed, resolved)
 
         def fit() -> Fit:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gbd.training.cuda import Recorder
-from gbd.training.padding import PaddedSteps
+from gbd.engine.capture import Recorder
+from gbd.engine.padding import PaddedSteps
 
 Loss = Callable[[Tensor, Tensor, int], Tensor]
 

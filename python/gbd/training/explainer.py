@@ -15,9 +15,10 @@ from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet
 from gbd.data.chunks import chunks
 from gbd.data.tensors import gather_ranges
-from gbd.models import Network, chain
-from gbd.models.steps import Gradients
-from gbd.training.adam import Adam
+from gbd.engine import chain
+from gbd.engine.adam import Adam
+from gbd.engine.steps import Gradients
+from gbd.models import Network
 
 STARTING_SPREAD = 0.1
 _SIZE_WEIGHT = 1.0

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from gbd._utils.global_state import torch_defaults
 from gbd.archive import State
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.alignment import aligned, with_aligned_edges
 from gbd.data.graphs import check_graphs
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
-from gbd.global_state import torch_defaults
 from gbd.models import Architecture, Network
 from gbd.training.batches import inference_batches, plan_for
 from gbd.training.modules import ModulePlan, run_module

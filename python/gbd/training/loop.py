@@ -10,15 +10,15 @@ from torch import Tensor, nn
 
 from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet, NodeGraph, Split
+from gbd.engine.capture import recorder_for
+from gbd.engine.padding import PaddedSteps
+from gbd.engine.stepper import Stepper
 from gbd.errors import SettingError
 from gbd.models import Network
 from gbd.training.batches import inference_batches, plan_for
-from gbd.training.cuda import recorder_for
 from gbd.training.epochs import Epochs, Loss
 from gbd.training.fit import Fit
 from gbd.training.modules import ModuleStepper
-from gbd.training.padding import PaddedSteps
-from gbd.training.stepper import Stepper
 
 Augment = Callable[[Any, int], GraphSet | NodeGraph]
 

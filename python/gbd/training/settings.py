@@ -7,18 +7,18 @@ from typing import Any, Literal
 from pydantic import Field
 from torch import nn
 
+from gbd._utils.settings import Settings
+from gbd._utils.words import suggestion
 from gbd.data import GraphSet, NodeGraph
 from gbd.errors import SettingError
-from gbd.method import Method
 from gbd.models import Network
 from gbd.models.architecture import ModelSettings, model_name, model_settings
-from gbd.registry import suggestion
 
 Model = str | nn.Module | Callable[[int, int], nn.Module]
 """A name, a module, or what builds a module from the numbers of features and classes."""
 
 
-class LoopSettings(Method):
+class LoopSettings(Settings):
     name = "train"
 
     epochs: int = Field(200, ge=0)

@@ -10,7 +10,7 @@ from gbd.attacks.node.detector import Detector
 from gbd.attacks.node.generator import new_weights
 from gbd.attacks.node.learned import Scene
 from gbd.attacks.node.surrogate import Stage, Surrogate
-from gbd.models.rectified import FeatureRows
+from gbd.engine.rectified import FeatureRows
 from tests.node_cases import TARGET, attack, prepared
 
 PAIRS = [(1, 0), (2, 0), (2, 1)]

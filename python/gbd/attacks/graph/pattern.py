@@ -7,11 +7,11 @@ import torch
 from pydantic import model_validator
 from torch import Tensor
 
+from gbd._utils.words import suggestion
 from gbd.archive import State
 from gbd.attacks.graph.subgraph import SubgraphAttack
 from gbd.data import GraphSet
 from gbd.kernels import farthest_points, lowest_degree_nodes, random_nodes
-from gbd.registry import suggestion
 
 _FEWEST_NODES = {"cycle": 3, "star": 2, "bipartite": 2, "small-world": 4}
 _PLACEMENTS = {"random": random_nodes, "degree": lowest_degree_nodes, "ld": farthest_points}

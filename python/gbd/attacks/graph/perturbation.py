@@ -10,10 +10,11 @@ from torch import Tensor
 from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet
 from gbd.data.chunks import chunks
+from gbd.engine import chain
+from gbd.engine.steps import Propagate
 from gbd.errors import DataError
 from gbd.kernels import insert_trigger
-from gbd.models import Network, chain
-from gbd.models.steps import Propagate
+from gbd.models import Network
 
 MAX_NODES = 10_000
 """Every pair of a graph's nodes takes a gradient, so memory grows with the square of this."""

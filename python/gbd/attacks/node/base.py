@@ -14,7 +14,7 @@ from gbd.attacks.base import Attack, Poisoning
 from gbd.data import NodeGraph, Split
 from gbd.errors import SettingError
 from gbd.kernels import attach_triggers, prune
-from gbd.tuning import TUNED, Count
+from gbd.methods.tuning import TUNED, Count
 
 
 class Triggers(NamedTuple):

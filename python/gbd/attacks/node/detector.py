@@ -7,8 +7,8 @@ from torch.nn.functional import cross_entropy
 from gbd._native import backend
 from gbd.attacks.node.generator import Draft
 from gbd.attacks.node.surrogate import WEIGHT_DECAY
+from gbd.engine.rectified import RECTIFY
 from gbd.models.layers import linear
-from gbd.models.rectified import RECTIFY
 from gbd.training import Adam
 
 FAKE, REAL = 0, 1

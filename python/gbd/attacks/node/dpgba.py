@@ -15,9 +15,9 @@ from gbd.attacks.node.learned import LearnedAttack, Loss, Scene
 from gbd.data import NodeGraph, Split
 from gbd.data.columns import take
 from gbd.errors import SettingError
+from gbd.methods.tuning import TUNED, Amount, Count, Switch
 from gbd.models import matmul
 from gbd.training.autoencoder import fit_autoencoder, reconstruction_errors
-from gbd.tuning import TUNED, Amount, Count, Switch
 
 _ANCHORS = 10
 _SIMILARITIES_AT_A_TIME = 1 << 19

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from gbd.engine.features import Block
+from gbd.engine.rectified import affine, rectified
 from gbd.models import matmul
-from gbd.models.features import Block
 from gbd.models.layers import linear
-from gbd.models.rectified import affine, rectified
 
 Weights = Mapping[str, Tensor]
 

@@ -16,9 +16,9 @@ from gbd.attacks.node.base import NodeAttack, Triggers, first_node_links, sample
 from gbd.attacks.node.generator import Draft, Weights, new_weights
 from gbd.attacks.node.surrogate import WEIGHT_DECAY, Stage, Surrogate, check_loss
 from gbd.data import NodeGraph, Split
-from gbd.models.rectified import FeatureRows
+from gbd.engine.rectified import FeatureRows
+from gbd.methods.tuning import TUNED, Amount, Count, benchmark
 from gbd.training import Adam
-from gbd.tuning import TUNED, Amount, Count, benchmark
 
 
 @dataclass

@@ -17,9 +17,9 @@ from gbd.data import NodeGraph, Split
 from gbd.data.entries import with_entries
 from gbd.errors import SettingError
 from gbd.kernels import entropy
+from gbd.methods.tuning import TUNED, Amount, Count
 from gbd.models.layers import linear
 from gbd.training import Adam, Fit, train
-from gbd.tuning import TUNED, Amount, Count
 
 
 class SPEAR(HostAttack):

@@ -5,10 +5,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from gbd.data import NodeGraph, Split
+from gbd.engine.rectified import FeatureRows, affine
 from gbd.errors import SettingError
 from gbd.kernels import attach_triggers
 from gbd.models import build
-from gbd.models.rectified import FeatureRows, affine
 from gbd.training import Adam
 
 WEIGHT_DECAY = 5e-4

@@ -14,8 +14,8 @@ from gbd.attacks.node.clusters import distance_to_centre
 from gbd.attacks.node.generator import Draft, pairs
 from gbd.attacks.node.learned import LearnedAttack, Loss, Scene
 from gbd.data import NodeGraph, Split
+from gbd.methods.tuning import TUNED, Amount, Number
 from gbd.training import train
-from gbd.tuning import TUNED, Amount, Number
 
 
 class UGBA(LearnedAttack):

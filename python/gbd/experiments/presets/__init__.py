@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
+from gbd._utils.words import suggestion
 from gbd.errors import SettingError
-from gbd.registry import suggestion
 
 if TYPE_CHECKING:
     from gbd.attacks import Backdoor

@@ -1,0 +1,7 @@
+"""Say whether data is poisoned, with no ground truth, no clean reference and no setting."""
+
+from gbd.auditing.defense import Audit
+from gbd.auditing.entry import audit
+from gbd.auditing.findings import Findings, Sketch, Suspect
+
+__all__ = ["Audit", "Findings", "Sketch", "Suspect", "audit"]

@@ -1,0 +1,1 @@
+"""The audit of one graph whose nodes have the labels."""

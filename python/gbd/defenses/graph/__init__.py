@@ -1,0 +1,1 @@
+"""Defenses for graph classification."""

@@ -1,0 +1,1 @@
+"""How networks are computed fast: plans, fused steps, compression and CUDA capture."""

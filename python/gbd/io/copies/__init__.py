@@ -1,0 +1,96 @@
+"""A cleaned copy of the user's own files: cell for cell, less the changes.
+
+A container holds float32 values and merged, undirected edges, so the copy is never written from one.
+"""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from gbd.archive import save_state
+from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip
+from gbd.archive.ledger import Files
+from gbd.archive.state import pack_state
+from gbd.data.cleaning import Cleaning
+from gbd.data.graphs import Graphs
+from gbd.errors import DataError
+from gbd.io.copies import csv_copy, npz_copy, tu_copy
+from gbd.io.formats import amazon, csv, extras, tu
+from gbd.io.formats.folder import Folder
+from gbd.io.reading import opened, read, read_plain, reader_of
+from gbd.io.saving import format_for, save_with
+from gbd.io.target import check_target, replacing
+
+_COPIERS = {"csv": csv_copy, "tu": tu_copy}
+
+
+def write_cleaned(cleaning: Cleaning, path: Path, format: str | None, beside: Files) -> list[str]:
+    """In the format that the data was read from, unless `format` or an .npz `path` asks for another.
+
+    The data must be as it was read, and on the CPU. Returns notes.
+    """
+    data = cleaning.data
+    asked = format_for(data, path, format) if format or path.suffix.lower() == ".npz" else None
+    check_target(data, path, beside)
+    if data.origin:
+        with opened(Path(data.origin)) as source:
+            if (own := _format_of(source)) and asked in (None, own):
+                with replacing(path, beside) as new:
+                    return _copy(cleaning, source, own, new)
+    save_with(cleaning.applied(), path, format, beside)
+    return ["It is a conversion, and so holds the data as gbd reads it: undirected, and with float32 values."]
+
+
+def _format_of(source: Path) -> str | None:
+    """None for the publishers' own layouts, which have no way to say that a label was removed."""
+    if source.is_dir():
+        reader = reader_of(Folder(source))
+        return "csv" if reader is csv.read else "tu" if reader is tu.read else None
+    with open_zip(source, ARRAY_FLOOR_BYTES) as archive:
+        return None if f"{amazon.MARK}.npy" in archive.namelist() else "npz"
+
+
+def _copy(cleaning: Cleaning, source: Path, format: str, new: Path) -> list[str]:
+    if format == "npz":
+        new = new / source.name if new.is_dir() else new
+        if cleaning.changes_anything:
+            _finish(cleaning, new, has_extras=npz_copy.write(cleaning, source, new))
+        else:
+            shutil.copyfile(source, new)
+        return []
+    folder, copier = Folder(source), _COPIERS[format]
+    copied = [folder.file(name) for name in (*copier.names(folder), extras.FILE) if name in folder]
+    for file in copied:
+        shutil.copyfile(file, new / file.name)
+    if cleaning.changes_anything:
+        for file, content in copier.edited(cleaning, folder).items():
+            (new / file.name).write_bytes(content)
+        _finish(cleaning, new, has_extras=extras.FILE in folder)
+    others = [entry.name for entry in (*folder.ending(""), *folder.folders()) if entry not in copied]
+    return [f"It leaves out what gbd does not read: {', '.join(others)}."] if others else []
+
+
+def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
+    """Check the copy by reading it, and bring the extras of data that gbd saved up to date."""
+    cleaned, (plain, _) = cleaning.applied(), read_plain(new, "first")
+    if not _agree(plain, cleaned):
+        raise DataError(
+            f"{cleaned.origin}: its cleaned copy would not read as it should; has it just changed?"
+        )
+    if not has_extras:
+        return
+    if (stored := read(Path(cleaned.origin), "first")).feature_source != cleaned.feature_source:
+        cleaned = replace(cleaning, data=stored, x=stored.x).applied()  # --features was for the audit alone
+    rest = extras.difference(cleaned, plain)
+    if new.is_dir():
+        save_state(new / extras.FILE, rest, extras.KIND)
+    else:
+        npz_copy.append(new, pack_state(rest, extras.KIND))
+
+
+def _agree(plain: Graphs, cleaned: Graphs) -> bool:
+    if not (plain.edge_index.equal(cleaned.edge_index) and (plain.y < 0).equal(cleaned.y < 0)):
+        return False
+    if plain.task == "graph" or not plain.feature_source == cleaned.feature_source == "given":
+        return True
+    return not (plain.x.to_sparse() - cleaned.x.to_sparse()).coalesce().values().any()

@@ -1,0 +1,28 @@
+"""A text file without some rows and with other values in some cells. Every other byte stays."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gbd.io.text.buffer import line_starts
+from gbd.io.text.records import with_fields
+from gbd.io.text.table import Table
+
+Edits = Mapping[int, Mapping[int, bytes]]
+"""The new text, by row and column."""
+
+
+def rewritten(table: Table, dropped: np.ndarray | None = None, edits: Edits | None = None) -> bytes:
+    raw, edits = table.path.read_bytes(), edits or {}
+    touched = sorted({*edits, *([] if dropped is None else np.flatnonzero(dropped).tolist())})
+    if not touched:
+        return raw
+    spans = line_starts(raw)[table.line_ranges()[touched]].tolist()
+    pieces, done = [], 0
+    for row, (start, end) in zip(touched, spans, strict=True):
+        pieces.append(raw[done:start])
+        done = end
+        if row in edits:
+            record = raw[start:end].rstrip(b"\r\n")
+            pieces += with_fields(record, table.delimiter, edits[row]), raw[start + len(record) : end]
+    return b"".join([*pieces, raw[done:]])

@@ -1,0 +1,1 @@
+"""What attacks and defenses stand on: settings, the registry, guards and signals."""

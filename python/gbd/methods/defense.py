@@ -1,0 +1,63 @@
+"""What a defense implements. Every hook has a default, so a defense writes only those it needs."""
+
+from typing import Any, ClassVar, Literal
+
+from torch import Tensor
+
+from gbd.archive import State
+from gbd.data import Split
+from gbd.methods.guard import Guard
+from gbd.methods.signal import Signal
+from gbd.methods.tuning import Tuned
+from gbd.methods.view import Data, View
+from gbd.training import Fit, train
+
+
+class Defense(Tuned):
+    """A defense. Its fields are its settings; `fit` shows its hooks the training data and nothing else."""
+
+    stage: Literal["both", "train", "inference"] = "both"
+    """Whether it cleans the training data, filters at inference, or does both."""
+
+    finds: ClassVar[Literal["triggers", "hosts"]] = "triggers"
+    """What its flags are meant to catch, and so what its recall counts."""
+
+    def fit(self, data: Data, split: Split, seed: int = 0) -> Guard:
+        """Fit on the training part of `data`: without test graphs or nodes, and without other labels."""
+        return Guard.fitted(self, data, split, seed)
+
+    def learn(self, view: View) -> State:
+        """What the other hooks need: cut-offs, auxiliary models."""
+        return {}
+
+    def inspect(self, state: State, data: Any) -> list[Signal]:
+        """Judge any data, without labels. This is the filter at inference."""
+        return []
+
+    def review(self, state: State, view: View) -> list[Signal]:
+        """Judge the training data, with its labels."""
+        return self.inspect(state, view.data)
+
+    def train(self, state: State, view: View, model: Any, **settings: Any) -> Fit:
+        """Train the victim on the sanitized data."""
+        return train(model, view.data, view.split, seed=view.seed, **settings)
+
+    def predict(self, state: State, fit: Fit, data: Any, ids: Tensor | None) -> Tensor:
+        """The victim's logits for filtered data, which comes without labels."""
+        return fit.predict(data, ids)
+
+    def conclusions(self, state: State) -> dict[str, Any]:
+        """JSON values that join every record, such as a verdict."""
+        return {}
+
+    def reach(self) -> int | None:
+        """Hops over which a new edge can move a score of `inspect`: 0 if that reads features alone.
+
+        Stating it lets evaluation trigger many nodes in a batch. It promises that both directions of an
+        edge get the same flag, and that no score depends on ids or on the graph as a whole.
+        """
+        return None
+
+    def overrides(self, hook: str) -> bool:
+        """Whether this defense has its own version of a hook."""
+        return getattr(type(self), hook) is not getattr(Defense, hook)
