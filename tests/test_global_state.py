@@ -1,6 +1,7 @@
 """The caller's torch modes and global generators change no result, and are left as they were."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache
 
@@ -142,6 +143,10 @@ def test_gbds_own_methods_use_no_global_generator(task):
             gbd.train("gin", data, split, epochs=1).model.to_pyg()
 
 
+class OwnAudit(gbd.defenses.Audit):
+    pass
+
+
 class Filter(gbd.defenses.Defense):
     at_random: bool
 
@@ -150,7 +155,7 @@ class Filter(gbd.defenses.Defense):
         return [gbd.defenses.Signal("high", scores, scores > 0.5)]
 
 
-def test_a_users_filter_is_seeded_only_if_it_draws(tmp_path):
+def test_a_users_filter_is_seeded_among_threads_only_if_it_draws(tmp_path):
     data, split = prepare(synthetic.citations(60, 4, 2))
 
     def saved(defense):
@@ -158,6 +163,9 @@ def test_a_users_filter_is_seeded_only_if_it_draws(tmp_path):
         return gbd.defenses.load(tmp_path / "guard")
 
     plain, drawing = saved(Filter(at_random=False)), saved(Filter(at_random=True))
-    with never_seeding():
-        plain.filter(data)
-    assert drawing.filter(data).fingerprint == drawing.filter(data).fingerprint != data.fingerprint
+    subclassed = saved(OwnAudit())
+    with ThreadPoolExecutor(1) as other_thread:
+        with never_seeding():
+            other_thread.submit(plain.filter, data).result()
+            other_thread.submit(subclassed.filter, data).result()
+        assert drawing.filter(data).fingerprint == drawing.filter(data).fingerprint != data.fingerprint

@@ -127,7 +127,11 @@ def test_a_guard_from_clean_data_changes_no_row_however_foreign():
 def test_a_guard_touches_what_matches_the_trigger_and_no_honest_outlier(kind, density):
     incoming = TRIGGERS[kind](clean(density), victims := torch.arange(900, 930))
     x = incoming.x.clone()
-    x[:50, 7], x[50:100, 100], x[100:150] = 1e4, 0, 50 * x[100:150]
+    x[:50, 7], x[50:100, 100] = 1e4, 0
+    if kind == "foreign":  # noise is noise at any strength
+        x[COUNT:] *= 20
+    else:
+        x[100:150] *= 50
     incoming = incoming.replace(x=x)
     filtered = gbd.audit(poisoned(kind, density)[0]).guard.filter(incoming)
 

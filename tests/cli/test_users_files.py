@@ -48,7 +48,8 @@ def test_the_copy_keeps_values_direction_and_repeats_and_can_be_made_again():
             EDGES,
         )
     shutil.rmtree("out")
-    assert main(["audit", "in", "--clean", "out"]) == 0
+    assert main(["audit", "in", "--clean", "out", "--format", "csv"]) == 0
+    assert Path("out/edges.csv").read_text() == EDGES
 
 
 @pytest.mark.parametrize("options", ["--clean out.npz", "--clean out.npz --format npz"])
@@ -74,7 +75,7 @@ def test_the_audit_replaces_nothing_that_was_edited(capsys, options, edit):
     append_to("in/edges.csv")
     before = everything()
     assert main(["audit", "in", *options.split()]) == 2
-    assert "gbd did not write it or it has changed since" in capsys.readouterr().err
+    assert "nothing shows that gbd wrote it" in capsys.readouterr().err
     assert everything() == before
 
 
@@ -101,7 +102,7 @@ def test_save_replaces_its_own_files_until_they_are_edited(name, edit):
         gbd.save(data := synthetic.molecules(count), name)
     edit(name)
     before = everything()
-    with pytest.raises(gbd.DataError, match="changed since"):
+    with pytest.raises(gbd.DataError, match="that it is unchanged"):
         gbd.save(data, name)
     assert everything() == before
 

@@ -39,7 +39,7 @@ def cleaning_of(data, *, removed=(), unlabelled=(), cut=(), cells=()):
 
 def copy_of(source, out, **changes):
     cleaning = cleaning_of(gbd.load(source, repeats="first"), **changes)
-    write_cleaned(cleaning, out, None, {})
+    write_cleaned(cleaning, out)
     return out
 
 
@@ -104,7 +104,7 @@ def test_tu_files_keep_their_values_their_direction_and_their_numbering(folder, 
     source = folder(
         {**files(pairs, [0, 0, 1, 1, 2, 2], "1\n-1\n-1\n", rows, "7\n8\n9\n9\n"), "notes.txt": ""}
     )
-    notes = write_cleaned(cleaning_of(gbd.load(source), removed=[1]), tmp_path / "out", None, {})
+    notes = write_cleaned(cleaning_of(gbd.load(source), removed=[1]), tmp_path / "out")
     assert texts(tmp_path / "out") == files(
         [(1, 0), (3, 2), (3, 2)], [0, 0, 1, 1], "1\n-1\n", rows.replace("3\n4\n", ""), "7\n9\n9\n"
     )
@@ -164,7 +164,7 @@ def test_the_copy_of_any_saved_set_loads_as_the_cleaned_data(tmp_path, graphs, n
     gbd.save(graphs.replace(ids=ids, x=graphs.x.to_sparse() if sparse else graphs.x), tmp_path / name)
     removed = draws.draw(st.sets(st.integers(1, len(graphs) - 1)))
     cleaning = cleaning_of(gbd.load(tmp_path / name), removed=removed)
-    write_cleaned(cleaning, tmp_path / f"out-{name}", None, {})
+    write_cleaned(cleaning, tmp_path / f"out-{name}")
     assert_same(gbd.load(tmp_path / f"out-{name}"), cleaning.applied())
     assert list(cleaning.applied().ids) == [each for at, each in enumerate(ids) if at not in removed]
 
@@ -175,7 +175,7 @@ def test_the_copy_of_a_saved_graph_keeps_its_extras(load, tmp_path, name, sparse
     data = load(planetoid()).replace(node_attrs={"age": torch.arange(5)})
     gbd.save(data.replace(x=data.x.to_sparse()) if sparse else data, tmp_path / name)
     cleaning = cleaning_of(gbd.load(tmp_path / name), unlabelled=[0], cut=[(0, 1)], cells=[(0, 1, 0.75)])
-    write_cleaned(cleaning, tmp_path / f"out-{name}", None, {})
+    write_cleaned(cleaning, tmp_path / f"out-{name}")
     assert_same(again := gbd.load(tmp_path / f"out-{name}"), cleaning.applied())
     assert (again.y[0], again.x[0, 1], again.node_attrs["age"][4]) == (-1, 0.75, 4)
 
@@ -191,7 +191,7 @@ def test_a_zip_or_a_folder_holds_the_files_as_they_were(folder, tmp_path):
 
 def test_a_publishers_layout_is_converted_and_says_so(load, tmp_path):
     cleaning = cleaning_of(load(planetoid()), unlabelled=[0])
-    (note,) = write_cleaned(cleaning, tmp_path / "out", None, {})
+    (note,) = write_cleaned(cleaning, tmp_path / "out")
     assert "conversion" in note
     assert_same(gbd.load(tmp_path / "out"), cleaning.applied())
 
@@ -201,5 +201,17 @@ def test_files_that_change_during_the_audit_give_no_copy(folder, tmp_path):
     cleaning = cleaning_of(gbd.load(source, repeats="first"), unlabelled=[0])
     (source / "edges.csv").write_text(EDGES + "a,d,1\n")
     with pytest.raises(gbd.DataError, match="has it just changed"):
-        write_cleaned(cleaning, tmp_path / "out", None, {})
+        write_cleaned(cleaning, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_row_numbers_in_an_npz_are_renumbered_or_refused(tmp_path):
+    arrays = {"edge_index": [[0], [1]], "ptr": [0, 2, 3, 5, 6], "y": [0, 1, 0, 1]}
+    np.savez(tmp_path / "in.npz", **arrays, train_idx=np.int32([3, 1, 0]))
+    assert np.load(copy_of(tmp_path / "in.npz", tmp_path / "a.npz", removed=[1]))["train_idx"].tolist() == [
+        2,
+        0,
+    ]
+    np.savez(tmp_path / "in.npz", **arrays, edge_ptr=[0, 1, 1, 1, 1])
+    with pytest.raises(gbd.DataError, match="'edge_ptr' may hold row numbers"):
+        copy_of(tmp_path / "in.npz", tmp_path / "b.npz", removed=[1])

@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch_geometric.nn import GINEConv, global_add_pool
+from torch_geometric.transforms import Constant
 
 import gbd
 from gbd import DataError, GraphSet, Split
@@ -81,6 +82,22 @@ def test_guards_and_attacks_match_too_after_saving(load, tmp_path):
     gbd.attacks.RandomNodes(k=2, rate=0.5).fit(training, Split(range(4))).save(tmp_path / "attack")
     for use in (gbd.defenses.load(tmp_path / "guard").filter, gbd.attacks.load(tmp_path / "attack").trigger):
         assert use(batch).x.tolist() == [[0, 0, 0, 1], [0, 0, 0, 0]]
+
+
+def test_a_molecule_of_new_types_alone_gets_the_logits_that_it_gets_in_a_batch(load):
+    fit = fitted(load(as_csv(TRAINING)))
+    torch.testing.assert_close(
+        fit.predict(load(as_csv(["Na Cl"]))), fit.predict(load(as_csv(["Na Cl", "C O"])), [0])
+    )
+
+
+def test_names_outlast_a_transform_that_appends_columns(load):
+    training, batch = (
+        GraphSet.from_pyg(list(map(Constant(), load(as_csv(each)).to_pyg())))
+        for each in (TRAINING, ["C O", "Na N"])
+    )
+    fit = fitted(training)
+    torch.testing.assert_close(fit.predict(batch, [0]), fit.predict(training, [1]))
 
 
 def test_types_that_have_nothing_in_common_are_refused(load):

@@ -1,9 +1,10 @@
 """Data goes out to PyG, is edited there as users do, and comes back."""
 
+import pytest
 import torch
 from torch_geometric.data import Data
 
-from gbd import GraphSet, NodeGraph
+from gbd import DataError, GraphSet, NodeGraph, Split
 from tests.data.helpers import assert_same
 from tests.data.test_matching import TRAINING, as_csv, as_tu
 
@@ -83,3 +84,18 @@ def test_of_several_splits_the_first_is_used_and_all_come_back():
     assert [ids.tolist() for ids in graph.split.to_state().values()] == [[0, 3], [1, 4], [2, 5]]
     assert graph.notes == ("the masks hold 10 splits: using the first",)
     assert all(graph.to_pyg()[key].equal(mask) for key, mask in masks.items())
+
+
+def test_pyg_does_not_cut_the_names_of_a_graph_with_as_many_nodes(load):
+    data = load(as_csv(["C Br N O", "C O"]))
+    again = GraphSet.from_pyg([graph.subgraph(torch.tensor([0])) for graph in data.to_pyg()])
+    assert (again.feature_names, again.class_names) == (data.feature_names, data.class_names)
+
+
+def test_a_new_node_is_in_no_part_of_the_split_and_a_new_edge_needs_its_weight():
+    graph = NodeGraph.from_edges([[0, 1], [1, 2]], x=torch.ones(3, 1), split=Split([0], [1], [2])).to_pyg()
+    with_leaf(graph, [2.0])
+    assert [ids.tolist() for ids in NodeGraph.from_pyg(graph).split.to_state().values()] == [[0], [1], [2]]
+    graph.edge_weight = torch.ones(5)
+    with pytest.raises(DataError, match="edge_weight has no value for each edge"):
+        NodeGraph.from_pyg(graph)

@@ -39,9 +39,7 @@ def test_a_reset_reaches_the_nodes_of_what_is_flagged(unit):
     class Resetting(Defense):
         def inspect(self, state, data):
             flags = is_large(data) if unit == "graph" else is_large(data)[data.batch[data.edge_index[0]]]
-            return [
-                Signal("large", flags, flags, unit, cut=False, reset=(torch.tensor([0]), torch.tensor([9.0])))
-            ]
+            return [Signal("large", flags, flags, unit, cut=False, reset=([0], [9]))]
 
     data, split = molecules()
     filtered = Resetting().fit(data, split).filter(data)
@@ -49,6 +47,11 @@ def test_a_reset_reaches_the_nodes_of_what_is_flagged(unit):
     assert filtered.notes[-1].startswith(
         f"the guard reset features of {is_large(data).sum()} of the graphs (large): "
     )
+
+
+def test_dropping_graphs_at_inference_alone_is_refused():
+    with pytest.raises(gbd.SettingError, match="does nothing at stage 'inference'"):
+        Large(stage="inference").fit(*molecules())
 
 
 def test_scores_that_are_nan_are_refused():

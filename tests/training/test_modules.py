@@ -114,3 +114,28 @@ def test_modules_trained_in_threads_equal_those_trained_in_turn():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(trained, range(4))) == list(map(trained, range(4)))
+
+
+def test_an_exported_module_repeats_for_a_seed():
+    data, split = prepare(synthetic.molecules(40))
+    module = gbd.train("gcn", data, split, epochs=0).model.to_pyg()
+    assert torch.equal(*(gbd.train(module, data, split, epochs=2).predict(data) for _ in range(2)))
+
+
+def test_a_defense_may_train_modules_in_threads():
+    class Ensemble(gbd.defenses.Defense):
+        def learn(self, view):
+            with ThreadPoolExecutor(1) as pool:
+                return {"fit": pool.submit(gbd.train, Normalised, view.data, view.split, epochs=2).result(30)}
+
+    assert len(Ensemble().fit(*prepare(synthetic.molecules(40))).state["fit"].history) == 2
+
+
+def test_an_error_of_the_users_own_is_not_taken_for_one_of_types():
+    class Misfit(Embedded):
+        def forward(self, x, edge_index):
+            return self.atoms(x) @ torch.ones(5, 2)
+
+    graph = integer_graph()
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        gbd.train(Misfit, NodeGraph.from_edges(graph.edge_index, x=graph.x.numpy(), y=graph.y), Split([0]))

@@ -20,54 +20,48 @@ Files = Mapping[str, bytes]
 """The content for each name, which is relative to a folder."""
 
 
-def seal(path: Path, beside: Files) -> None:
-    """Record all that a new folder or zip holds, and the files that will stand beside it."""
-    ledger = _contents(path) | {f"../{name}": _hash(content) for name, content in beside.items()}
+def seal(path: Path) -> None:
+    """Record all that a new folder or zip holds."""
+    ledger = _encoded(_contents(path))
     if path.is_dir():
-        (path / FILE).write_bytes(_encoded(ledger))
+        (path / FILE).write_bytes(ledger)
     else:
         with zipfile.ZipFile(path, "a") as archive:
-            archive.comment = _encoded(ledger)
+            archive.comment = ledger
 
 
-def check_replaceable(path: Path, beside: Files) -> None:
-    """Refuse a folder or zip, or files beside it, that are not just as they were sealed."""
-    ledger = _read(path)
+def check_replaceable(path: Path) -> None:
+    """Refuse a folder or zip that is not just as it was sealed."""
     is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
-    if not (is_free or (ledger and _contents(path).items() <= ledger.items())):
+    if not (is_free or ((ledger := _read(path)) and _contents(path).items() <= ledger.items())):
         raise _refusal(path)
-    for name, content in beside.items():
-        _check_file(path.parent / name, content, ledger.get(f"../{name}"))
 
 
 def check_files(folder: Path, files: Files) -> None:
     """Refuse what `write_files` would refuse."""
     ledger = _read(folder)
     for name, content in files.items():
-        _check_file(folder / name, content, ledger.get(name))
+        path = folder / name
+        if path.exists() and not (path.is_file() and _hash_of(path) in (ledger.get(name), _hash(content))):
+            raise _refusal(path)
 
 
 def write_files(folder: Path, files: Files) -> None:
     """Write into a folder that may hold the user's own files too."""
     check_files(folder, files)
     for name, content in files.items():  # the ledger keeps up, so that a rerun can follow an interruption
-        write_bytes(folder / name, content)
-        write_bytes(folder / FILE, _encoded(_read(folder) | {name: _hash(content)}))
+        _write(folder / name, content)
+        _write(folder / FILE, _encoded(_read(folder) | {name: _hash(content)}))
 
 
-def write_bytes(path: Path, content: bytes) -> None:
+def _write(path: Path, content: bytes) -> None:
     with atomic_write(path) as scratch:
         scratch.write_bytes(content)
 
 
-def _check_file(path: Path, content: bytes, recorded: str | None) -> None:
-    if path.exists() and not (path.is_file() and _hash_of(path) in (recorded, _hash(content))):
-        raise _refusal(path)
-
-
 def _refusal(path: Path) -> DataError:
     return DataError(
-        f"{path}: it exists, and gbd did not write it or it has changed since; "
+        f"{path}: it exists, and nothing shows that gbd wrote it and that it is unchanged; "
         "remove it or choose another path"
     )
 

@@ -25,8 +25,7 @@ def demo(arguments: Namespace) -> Answer:
 
 def audit(arguments: Namespace) -> Answer:
     from gbd.archive import ledger
-    from gbd.io.copies import write_cleaned
-    from gbd.io.saving import format_for
+    from gbd.io.copies import keeps_format, write_cleaned
     from gbd.io.target import check_target, lies_in, resolved
     from gbd.report.audit import PAGE, as_files, as_text, suspects_csv
 
@@ -36,16 +35,14 @@ def audit(arguments: Namespace) -> Answer:
     if out and out.is_file():
         raise SettingError(f"--out must be a folder, and {arguments.out} is a file")
     # The audit reads no edge's values, and a copy in the data's own format keeps every row.
-    converts = arguments.format or (
-        clean and clean.suffix.lower() == ".npz" != Path(arguments.data).suffix.lower()
-    )
-    data = _load(arguments, **({} if converts else {"repeats": "first"}))
+    data = _load(arguments, repeats="first")
+    if clean and not keeps_format(data, clean, arguments.format):
+        data = _load(arguments)
     for name, folder in (("the data", data.origin), ("the cleaned copy", clean)):
         if out and folder and lies_in(out, Path(folder)):
             raise SettingError(f"--out must be outside {name}, which is {folder}")
     if clean:
-        format_for(data, clean, arguments.format)
-        check_target(data, clean, beside={})
+        check_target(data, clean)
     with working("Auditing"):
         findings = gbd.audit(data, seed=arguments.seed)
     notes = list(data.notes)
@@ -54,9 +51,9 @@ def audit(arguments: Namespace) -> Answer:
             ledger.check_files(out, files := as_files(findings))
         if clean:
             removed = clean.with_name(f"{clean.name}.removed.csv")
-            said = write_cleaned(
-                findings.cleaning, clean, arguments.format, {removed.name: suspects_csv(findings)}
-            )
+            ledger.check_files(clean.parent, listing := {removed.name: suspects_csv(findings)})
+            said = write_cleaned(findings.cleaning, clean, arguments.format)
+            ledger.write_files(clean.parent, listing)
             notes += f"Wrote {clean}. Its changes, {len(findings.suspects)} in all, are in {removed}.", *said
         if out:
             ledger.write_files(out, files)

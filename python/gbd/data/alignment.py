@@ -11,6 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from gbd.data.categories import are_numbered, category_of
 from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, sparse_matrix
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
@@ -49,24 +50,19 @@ def aligned_with(data: D, training: Graphs, fitted: str) -> D:
     return data
 
 
-def _category(name: str) -> str | None:
-    column, is_value, _ = name.partition("=")
-    return column if is_value and column else None
-
-
 def _rearranged(x: Tensor, own: Sequence[str], names: Sequence[str], what: str) -> Tensor:
     """A value that `own` lacks is 0 throughout. One that `names` lacks is left out."""
     places, wanted = {name: place for place, name in enumerate(own)}, set(names)
-    shared = ({*map(_category, own)} & {*map(_category, names)}) - {None}
-    if missing := [name for name in names if name not in places and _category(name) not in shared]:
+    shared = ({*map(category_of, own)} & {*map(category_of, names)}) - {None}
+    if missing := [name for name in names if name not in places and category_of(name) not in shared]:
         raise DataError(f"data has no {what} {missing[0]!r}, which the training data had")
-    if further := [name for name in own if name not in wanted and _category(name) not in shared]:
+    if further := [name for name in own if name not in wanted and category_of(name) not in shared]:
         raise DataError(
             f"data must have each {what} of the training data once, and no other, but has {further[0]!r}"
         )
     if len(places) < len(own) or len(wanted) < len(names):
         raise DataError(f"data must have each {what} of the training data once, and no other")
-    if wanted.isdisjoint(own):
+    if wanted.isdisjoint(own) and are_numbered(own) != are_numbered(names):
         raise DataError(
             f"data shares no {what} with the training data: it has such as {own[0]!r}, and that {names[0]!r}"
         )

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gbd.data.adjacency import Merged, as_edge_index, merge_edges
 from gbd.data.columns import Columns, copied, rows_differ, take
-from gbd.data.features import as_features, degree_one_hot
+from gbd.data.features import are_integers, as_features, degree_one_hot
 from gbd.data.labels import UNLABELLED, encode_labels
 from gbd.data.published import published_as
 from gbd.data.tensors import as_integers, first
@@ -46,7 +46,8 @@ def assemble(
     `copy=False` says that nothing else holds the arrays, so that they cannot change under the container.
     """
     check_repeats(repeats)
-    notes = list(notes)
+    notes, features = list(notes), {"x": x, "edge_attr": edge_attr}
+    fields.setdefault("integer_fields", tuple(name for name, each in features.items() if are_integers(each)))
     edge_index = as_edge_index(edge_index)
     edge_data = dict(edge_attrs or {})
     if edge_attr is not None:

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gbd.data.categories import name_of
 from gbd.data.limits import check_limit
-from gbd.data.tensors import as_tensor, first, float_zeros
+from gbd.data.tensors import as_tensor, bounds, first, float_zeros
 from gbd.errors import DataError
 
 # Past this many cells (256 MB), a matrix that is mostly zeros is kept sparse.
@@ -32,6 +33,17 @@ def as_features(value: Any, name: str) -> Tensor:
     if x.layout == torch.strided:
         return x.float().contiguous()
     return x.to_sparse_coo().float().coalesce()
+
+
+def are_integers(values: Any) -> bool:
+    """Whether it is a dense tensor or array of an integer type, whose values float32 holds exactly."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+        values = as_tensor(values, "features")
+    if not isinstance(values, Tensor) or values.is_floating_point() or values.is_complex():
+        return False
+    if values.dtype == torch.bool or values.layout != torch.strided or not values.numel():
+        return False
+    return max(map(abs, bounds(values))) <= 1 << 24
 
 
 def sparse_matrix(indices: Tensor, values: Tensor, shape: tuple[int, int]) -> Tensor:
@@ -81,4 +93,4 @@ def degree_one_hot(degree: Tensor, cap: int | None = None) -> Tensor:
 
 @lru_cache(maxsize=8)
 def degree_names(width: int) -> tuple[str, ...]:
-    return tuple(f"degree={degree}" for degree in range(width))
+    return tuple(name_of("degree", degree) for degree in range(width))

@@ -58,7 +58,7 @@ class Graphs:
     published: str | None = None
     """The public graph whose sizes the data had when it was built, such as "cora". Edits keep it."""
     integer_fields: tuple[str, ...] = ()
-    """Those of `x` and `edge_attr` that PyG held as integers, which is how a user's module gets them."""
+    """Those of `x` and `edge_attr` that were given as integers, which is how a user's module gets them."""
 
     def __post_init__(self) -> None:
         self.check_shapes()
@@ -127,13 +127,18 @@ class Graphs:
     def edge_weights(self) -> Columns:
         """The part of `edge_attrs` that a user's module reads: a number called "edge_weight" or "weight"."""
         columns = {name: self.edge_attrs.get(name) for name in WEIGHT_NAMES}
-        return {name: each for name, each in columns.items() if isinstance(each, Tensor) and each.dim() == 1}
+        return {
+            name: each
+            for name, each in columns.items()
+            if isinstance(each, Tensor) and each.numel() == len(each)
+        }
 
     @property
     def fingerprint(self) -> str:
         """A hash of the content."""
         # torch counts the changes that are made to a tensor in place.
-        tensors = (each for each in (self.x, self.y, self.edge_attr) if each is not None)
+        columns = self.x, self.y, self.edge_attr, *self.node_attrs.values(), *self.edge_attrs.values()
+        tensors = (each for each in columns if isinstance(each, Tensor))
         edits = [0 if tensor.is_inference() else tensor._version for tensor in tensors]
         if self.__dict__.get("_hashed_at") != edits:
             self.__dict__.update(_hash=digest(self.content()), _hashed_at=edits)

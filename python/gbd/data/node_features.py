@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from gbd.data.categories import name_of
 from gbd.data.columns import Column
 from gbd.data.features import as_features, degree_one_hot, one_hot
 from gbd.data.graphs import Graphs
@@ -33,7 +34,7 @@ def encode_categories(labels: Column) -> Named:
     """One-hot columns for text labels, or for each column of integer ones, named as in "label=Br"."""
     if isinstance(labels, tuple):
         codes, values = encode_text(labels, LABELS)
-        names = [f"label={value}" for value in values] + ["label="] * bool((codes < 0).any())
+        names = [name_of("label", value) for value in (*values, *[""] * bool((codes < 0).any()))]
         return Named(one_hot(codes.where(codes >= 0, len(values)), len(names)), tuple(names))
     columns, parts, names = labels.unsqueeze(-1).flatten(1).unbind(1), [], []
     for number, column in enumerate(columns):
@@ -44,7 +45,7 @@ def encode_categories(labels: Column) -> Named:
             present, codes = column.unique(return_inverse=True)
         parts.append(codes + len(names))
         category = "label" if len(columns) == 1 else f"label{number}"
-        names += [f"{category}={value}" for value in present.tolist()]
+        names += [name_of(category, value) for value in present.tolist()]
     return Named(one_hot(torch.stack(parts, 1), len(names)), tuple(names))
 
 

@@ -31,10 +31,9 @@ class NodeGraph(Graphs):
     def from_edges(cls, edge_index: Any, num_nodes: int | None = None, **fields: Any) -> "NodeGraph":
         """From [2, edges] node pairs, one-way or repeated, and any of x, y, edge_attr, ids, split, ..."""
         edge_index = as_edge_index(edge_index)
-        if fields.get("x") is not None:
-            fields["x"] = as_features(fields["x"], "x")
         if num_nodes is None:
-            sizes = [len(fields[key]) for key in ("x", "y", "ids") if fields.get(key) is not None]
+            given = (fields[key] for key in ("x", "y", "ids") if fields.get(key) is not None)
+            sizes = [each.shape[0] if getattr(each, "ndim", 0) else len(each) for each in given]
             num_nodes = sizes[0] if sizes else int(edge_index.max()) + 1 if edge_index.numel() else 0
         return cls(**assemble(cls.task, edge_index, num_nodes, num_nodes, **fields))
 

@@ -6,7 +6,6 @@ from typing import cast
 from gbd._utils.global_state import torch_defaults
 from gbd.archive import PathLike, pack_state, save_state
 from gbd.archive.arrays import write_arrays
-from gbd.archive.ledger import Files
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs, check_graphs
 from gbd.errors import DataError, SettingError
@@ -27,13 +26,10 @@ def save(data: Graphs, path: PathLike, format: str | None = None) -> None:
     Only what gbd itself saved, unchanged, is ever replaced, and never the files that `data` came from.
     """
     check_graphs(data)
-    save_with(data, resolved(path), format, beside={})
-
-
-def save_with(data: Graphs, path: Path, format: str | None, beside: Files) -> None:
+    path = resolved(path)
     format, data = format_for(data, path, format), data.to("cpu")
-    check_target(data, path, beside)
-    with replacing(path, beside) as new:
+    check_target(data, path)
+    with replacing(path) as new:
         if format == "npz":
             arrays = npz_writer.arrays_of(data)
             rest = extras.difference(data, npz.read(path, arrays, "refuse"))

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gbd.archive import PathLike, ledger
-from gbd.archive.ledger import Files
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
 
@@ -24,18 +23,18 @@ def lies_in(path: Path, place: Path) -> bool:
     return any(each.exists() and each.samefile(place) for each in (path, *path.parents))
 
 
-def check_target(data: Graphs, path: Path, beside: Files) -> None:
+def check_target(data: Graphs, path: Path) -> None:
     with _writing(path):
         origin = Path(data.origin) if data.origin else None
         if origin and origin.exists() and (lies_in(path, origin) or lies_in(origin, path)):
             raise DataError(
                 f"{path}: the data was read from {origin}, and gbd never writes over its input or into it"
             )
-        ledger.check_replaceable(path, beside)
+        ledger.check_replaceable(path)
 
 
 @contextmanager
-def replacing(path: Path, beside: Files) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yield a file to write for an .npz, and else a folder to fill. It takes the place of `path`."""
     suffix = path.suffix.lower()
     name = re.sub(r"^[.]+", "", path.stem if suffix == ".zip" else path.name) or "data"
@@ -48,10 +47,8 @@ def replacing(path: Path, beside: Files) -> Iterator[Path]:
             yield new
             if suffix == ".zip":
                 new = _pack(new, Path(scratch) / "new.zip")
-            ledger.seal(new, beside)
+            ledger.seal(new)
             _swap(new, path, Path(scratch) / "old")
-        for name, content in beside.items():
-            ledger.write_bytes(path.parent / name, content)
 
 
 @contextmanager

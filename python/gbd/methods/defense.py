@@ -58,6 +58,6 @@ class Defense(Tuned):
         """
         return None
 
-    def overrides(self, hook: str) -> bool:
-        """Whether this defense has its own version of a hook."""
-        return getattr(type(self), hook) is not getattr(Defense, hook)
+    def overrides(self, hook: str, *others: str) -> bool:
+        """Whether this defense has its own version of a hook, or of any of several."""
+        return any(getattr(type(self), name) is not getattr(Defense, name) for name in (hook, *others))

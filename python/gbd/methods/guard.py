@@ -53,6 +53,11 @@ class Guard:
             defense = defense.for_data(without_labels(view.data))
             state = defense.learn(view)
             reviewed, draws = _reviewed(defense, state, view)
+        only_drops_graphs = reviewed and all(each.discards_labels and not each.filters for each in reviewed)
+        if only_drops_graphs and defense.stage == "inference" and not defense.overrides("review", "predict"):
+            raise SettingError(
+                f"{defense.label()} only drops examples, and so does nothing at stage 'inference'"
+            )
         signals = []
         for signal in reviewed:
             size, origin = count(data, signal.unit), origins[signal.unit]

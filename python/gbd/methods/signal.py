@@ -9,7 +9,7 @@ from torch import Tensor
 from gbd.data import Graphs, GraphSet
 from gbd.data.entries import with_entries
 from gbd.data.features import check_finite
-from gbd.data.tensors import check_range
+from gbd.data.tensors import as_integers, as_tensor, check_range
 from gbd.errors import DataError, SettingError
 from gbd.kernels import prune
 
@@ -36,6 +36,16 @@ class Signal:
     cut: bool = True
     unlabel: bool = False
     reset: tuple[Tensor, Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        if self.reset is not None:
+            columns, values = as_integers(self.reset[0], "reset"), as_tensor(self.reset[1], "reset").float()
+            object.__setattr__(self, "reset", (columns.to(self.flags.device), values.to(self.flags.device)))
+
+    @property
+    def filters(self) -> bool:
+        """Whether it can change data at inference, where every graph stays."""
+        return self.reset is not None or (self.cut and self.unit != "graph")
 
     @property
     def discards_labels(self) -> bool:

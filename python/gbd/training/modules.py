@@ -1,6 +1,7 @@
 """A user's PyG module, behind the interface that the loop knows from gbd's own networks."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -14,6 +15,7 @@ from gbd.data.graphs import WEIGHT_NAMES
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
 
+_ABOUT_TYPES = re.compile(r"dtype|\blong\b", re.IGNORECASE)
 _PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
 
 
@@ -93,8 +95,8 @@ class Inputs:
     def given_to(self, module: nn.Module) -> Any:
         try:
             return module(*self._arguments.by_place, **self._arguments.by_name)
-        except RuntimeError:
-            if not self._has_integers:
+        except RuntimeError as error:
+            if not (self._has_integers and _ABOUT_TYPES.search(str(error))):
                 raise
             # Integers suit an embedding. A linear layer refuses them, though they may be one-hot rows.
             self.plan.integer_fields, self._has_integers = (), False
@@ -105,7 +107,7 @@ class Inputs:
 def _edge_weight(data: GraphSet | NodeGraph) -> Tensor | None:
     """An attribute with a weight's name, or else such an edge feature."""
     for column in data.edge_weights.values():
-        return cast(Tensor, column)
+        return cast(Tensor, column).flatten()
     for place, name in enumerate(data.edge_feature_names or ()):
         if name.lower() in WEIGHT_NAMES and data.edge_attr is not None:
             return data.edge_attr[:, place]

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from gbd.archive import State
 from gbd.auditing.node.evidence import Finding
 from gbd.auditing.node.measurements import Scene
-from gbd.auditing.node.rows import MEASURES, Array, Norms, mean_row
+from gbd.auditing.node.rows import MEASURES, NORM, SIZES, Array, Norms, mean_row
 from gbd.errors import DataError
 
 # Shares of the ordinary rows that may be caught: by all fences together, by a cut-off that has moved out
@@ -92,7 +92,8 @@ class RowFilter(NamedTuple):
         matches = self._replace(leeways=self.leeways * ~profiled)._matches(rows, degree)
         for finding in np.flatnonzero(profiled):
             measures, (least, most) = self.norms.foreignness(rows).T, self.profiles[finding]
-            fits = ((least <= measures) & (measures <= most)).all(1)
+            shapes = self._no_larger_than(measures, least, most)
+            fits = ((least <= shapes) & (shapes <= most)).all(1)
             matches[fits, finding] = np.maximum(
                 matches[fits, finding], (measures[fits] / self.cutoffs).max(1)
             )
@@ -114,6 +115,13 @@ class RowFilter(NamedTuple):
                     f"the filter's {name} has the shape {list(state[name].shape)}, not {list(shape)}"
                 )
         return loaded
+
+    def _no_larger_than(self, measures: Array, least: Array, most: Array) -> Array:
+        """The measures of the rows, scaled down to the triggers' size: a stronger trigger is still one."""
+        if np.isinf(most).any():
+            return measures
+        excess = np.maximum(measures[:, NORM] - (least + most)[NORM] / 2, 0) * self.norms.reach[NORM]
+        return measures - excess[:, None] * np.isin(np.arange(len(MEASURES)), SIZES) / self.norms.reach
 
     def _matches(self, rows: csr_array, degree: Array) -> Array:
         """[rows, signatures]"""

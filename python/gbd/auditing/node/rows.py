@@ -19,6 +19,8 @@ MEASURES = (
     "more unusual values",
     "a more extreme value",
 )
+NORM, SIZES = 4, (3, 4, 5, 6)
+"""The places of the norm among the measures, and of all that grow with a row's scale."""
 SAMPLE = 4096
 # Spreads come from this quantile, so that up to a fifth of the rows can be planted.
 _BULK = 0.8

@@ -1,5 +1,6 @@
 """Containers as named attributes of nodes, edges and graphs, which is how PyG and networkx hold data."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.columns import rows_differ
-from gbd.data.convert.edited import DEGREE, degrees_still_are_the_features, labels_in
+from gbd.data.convert.edited import DEGREE, degrees_still_are_the_features, labels_in, with_appended_columns
 from gbd.data.features import degree_one_hot
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import FEATURE_SOURCES, Graphs
@@ -21,6 +22,8 @@ from gbd.errors import DataError
 MASKS = tuple(f"{part}_mask" for part in PARTS)
 # Facts about the whole data, which every exported graph carries as attributes.
 LEGEND = ("class_names", "feature_source", "feature_names", "edge_feature_names", "integer_fields")
+# On a graph of a set, these are JSON text. PyG would take a list as long as the nodes for theirs, and cut it.
+LISTS = LEGEND[2:]
 
 
 @dataclass
@@ -101,7 +104,7 @@ def absorb(task: str, edge_index: Tensor, node_offsets: Tensor, found: Attribute
     """The inverse of `export`, for edges that are numbered across all graphs. Empties `found`."""
     labelled = found.labelled(task)
     legend = {key: _pop_constant(found.graph, key) for key in LEGEND}
-    legend["integer_fields"] = fields.pop("integer_fields", None) or legend["integer_fields"]
+    legend |= {key: tuple(json.loads(legend[key])) for key in LISTS if _is_json_list(legend[key])}
     exported_degree = found.node.pop(DEGREE, None) if legend["feature_source"] == "degree" else None
     _follow_features(found, legend)
     y = fields.pop("y", None)
@@ -137,6 +140,7 @@ def _follow_features(found: Attributes, legend: dict[str, Any]) -> None:
         (found.node, LABELS, "x", "feature_names"),
         (found.edge, EDGE_LABELS, "edge_attr", "edge_feature_names"),
     ):
+        legend[names] = with_appended_columns(columns.get(matrix), legend[names])
         old = columns.get(key, found.graph.get(key))
         if old is not None and (labels := labels_in(columns.get(matrix), legend[names], old)) is not None:
             columns[key] = labels
@@ -175,10 +179,15 @@ def _pop_constant(columns: dict[str, Any], key: str) -> Any:
         values and isinstance(value := values[0], str | tuple) and all(isinstance(t, str) for t in value)
     ):
         return None
-    if values.count(value) != len(values):
+    value = max(values, key=len)
+    if not all(each == value or (key == "class_names" and {*each} < {*value}) for each in values):  # or cut
         raise DataError(f"the graphs differ in {key}")
     del columns[key]
     return value
+
+
+def _is_json_list(text: Any) -> bool:
+    return isinstance(text, str) and text.startswith('["')
 
 
 def _pop_text(columns: dict[str, Any], key: str) -> tuple[str, ...] | None:

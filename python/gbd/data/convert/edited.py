@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gbd.data.categories import are_numbered, category_of, value_of
 from gbd.data.features import degree_one_hot
 from gbd.data.graphs import Graphs
 
@@ -37,8 +38,7 @@ def labels_in(x: Any, names: Any, old: Any) -> Tensor | tuple[str, ...] | None:
         return None
     categories: dict[str, list[int]] = {}
     for place, name in enumerate(names):
-        category, is_value, _ = name.partition("=")
-        if is_value and category.rstrip("0123456789") == "label":
+        if (category := category_of(name)) and category.rstrip("0123456789") == "label":
             categories.setdefault(category, []).append(place)
     as_numbers = isinstance(old, Tensor) or (len(old) > 0 and isinstance(old[0], Tensor))
     found = [_decoded(x, names, places, as_numbers) for places in categories.values()]
@@ -47,16 +47,23 @@ def labels_in(x: Any, names: Any, old: Any) -> Tensor | tuple[str, ...] | None:
     return found[0] if len(found) == 1 else torch.stack(found, 1) if as_numbers else None
 
 
+def with_appended_columns(x: Any, names: Any) -> Any:
+    """Names for `x`, if a transform such as a positional encoding put columns after its one-hot labels."""
+    if not (isinstance(x, Tensor) and x.dim() == 2 and names and x.shape[1] > len(names)):
+        return names
+    if all(labels_in(x[:, : len(names)], names, kind) is None for kind in (x, ())):
+        return None
+    return (*names, *(f"appended{place}" for place in range(x.shape[1] - len(names))))
+
+
 def _decoded(x: Tensor, names: Sequence[str], places: list[int], as_numbers: bool) -> Any:
-    block = x[:, places[0] : places[-1] + 1]
-    values = [names[place].partition("=")[2] for place in places]
-    if block.shape[1] != len(places) or (
-        as_numbers and not all(v.removeprefix("-").isdecimal() for v in values)
-    ):
+    block, names = x[:, places[0] : places[-1] + 1], [names[place] for place in places]
+    if block.shape[1] != len(places) or (as_numbers and not are_numbered(names)):
         return None
     largest, codes = block.max(1)
     if (largest != 1).any() or block.count_nonzero() != len(block):
         return None
+    values = list(map(value_of, names))
     if as_numbers:
         return torch.tensor(list(map(int, values)), device=x.device)[codes]
     return tuple(map(values.__getitem__, codes.tolist()))

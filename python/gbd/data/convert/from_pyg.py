@@ -14,17 +14,18 @@ from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from gbd.data.adjacency import as_edge_index
 from gbd.data.assemble import Repeats
 from gbd.data.columns import concatenated, join
-from gbd.data.convert.attributes import LEGEND, Attributes, absorb
+from gbd.data.convert.attributes import LEGEND, MASKS, Attributes, absorb
 from gbd.data.convert.edited import DEGREE
 from gbd.data.features import as_features
 from gbd.data.graph_set import GraphSet
+from gbd.data.graphs import WEIGHT_NAMES
 from gbd.data.node_features import ATTRIBUTES, LABELS
 from gbd.data.node_graph import NodeGraph, fresh_ids
-from gbd.data.tensors import as_integers, bounds, offsets_of
+from gbd.data.tensors import as_integers, offsets_of
 from gbd.errors import DataError
 
 _STRUCTURE = ("edge_index", "num_nodes", "batch", "ptr")
-_EXPORTED_FOR_NODES = (LABELS, ATTRIBUTES, DEGREE, "node_id", "node_key")
+_EXPORTED_FOR_NODES = (LABELS, ATTRIBUTES, DEGREE, "node_id", "node_key", *MASKS)
 _LEVELS = {"x": "node", "edge_attr": "edge", **dict.fromkeys([*LEGEND, "graph_id"], "graph")}
 
 
@@ -42,19 +43,6 @@ def node_graph(graph: Any, repeats: Repeats) -> NodeGraph:
     if len(graphs) != 1:
         raise DataError(f"graph holds {len(graphs)} graphs; GraphSet.from_pyg takes many")
     return _from_list(graphs, "node", {"repeats": repeats, "name": _name(graph)})
-
-
-def _absorbed(task: str, edge_index: Tensor, node_offsets: Tensor, found: Attributes, **fields: Any) -> Any:
-    features = {"x": found.node.get("x"), "edge_attr": found.edge.get("edge_attr")}
-    fields["integer_fields"] = tuple(key for key, values in features.items() if _are_integers(values))
-    return absorb(task, edge_index, node_offsets, found, **fields)
-
-
-def _are_integers(values: Any) -> bool:
-    """And small enough for float32 to hold them exactly."""
-    if not isinstance(values, Tensor) or values.is_floating_point() or values.dtype == torch.bool:
-        return False
-    return values.layout == torch.strided and values.numel() > 0 and max(map(abs, bounds(values))) <= 1 << 24
 
 
 def _name(graphs: Any) -> str:
@@ -109,7 +97,7 @@ def _from_list(graphs: list[Data], task: str, fields: dict[str, Any]) -> Any:
         _place(found, key, column, counts, task)
     node_offsets, edge_offsets = (np.array([0, *sizes]).cumsum() for sizes in (nodes, edges))
     edge_index = _number_across(edge_index, node_offsets, edge_offsets)
-    return _absorbed(task, edge_index, torch.from_numpy(node_offsets), found, **fields)
+    return absorb(task, edge_index, torch.from_numpy(node_offsets), found, **fields)
 
 
 def _lacks_new_nodes(key: str, column: _Column, counts: dict[str, list[int]], task: str) -> bool:
@@ -188,8 +176,14 @@ def _place(found: Attributes, key: str, column: _Column, counts: dict[str, list[
         getattr(found, level)[key] = join(values, key)
     elif level in ("node", "edge") and all(isinstance(value, list) for value in values):
         getattr(found, level)[key] = tuple(chain.from_iterable(values))
+    elif key in WEIGHT_NAMES and max(column.lengths) > 1:
+        raise DataError(f"{key} has no value for each edge: extend or cut it along with edge_index")
     else:
         found.graph[key] = tuple(values)
+        if key.startswith(("node_", "edge_")) and max(column.lengths) > 1:
+            found.notes.append(
+                f"{key} has no row for each node or edge: kept it as an attribute of its graph"
+            )
 
 
 def _required_rows(key: str, column: _Column, level: str, counts: list[int]) -> Any:
@@ -257,7 +251,7 @@ def _from_storage(dataset: InMemoryDataset, fields: dict[str, Any]) -> GraphSet 
     if found is None:
         return None
     edge_index = _number_across(_edge_index(data.edge_index), nodes.cpu().numpy(), edges.cpu().numpy())
-    return _absorbed("graph", edge_index, nodes, found, **fields)
+    return absorb("graph", edge_index, nodes, found, **fields)
 
 
 def _from_batch(batch: Data, fields: dict[str, Any]) -> GraphSet:
@@ -268,7 +262,7 @@ def _from_batch(batch: Data, fields: dict[str, Any]) -> GraphSet:
     edge_index = _edge_index(batch.edge_index)
     counts = {"node": len(graph), "edge": edge_index.shape[1], "graph": len(node_offsets) - 1}
     if (found := _packed(batch.to_dict(), counts)) is not None:
-        return _absorbed("graph", edge_index, node_offsets, found, **fields)
+        return absorb("graph", edge_index, node_offsets, found, **fields)
     if not isinstance(batch, Batch):
         raise DataError("each attribute of graphs must be a tensor with a row for each node, edge or graph")
     return _from_list(batch.to_data_list(), "graph", fields)

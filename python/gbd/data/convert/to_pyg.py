@@ -1,5 +1,6 @@
 """To PyG's Data and Batch."""
 
+import json
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from gbd.data.columns import copied, join
-from gbd.data.convert.attributes import Attributes, export
+from gbd.data.convert.attributes import LISTS, Attributes, export
 from gbd.data.features import sparse_matrix
 from gbd.data.graph_set import GraphSet
 from gbd.data.node_graph import NodeGraph
@@ -28,7 +29,7 @@ def single_graph(graph: NodeGraph) -> Data:
 
 def graph_list(graphs: GraphSet) -> list[Data]:
     """As in PyG's own data sets, the features of each graph are a view of one packed copy."""
-    found = _copy_of(export(graphs))
+    found = _with_text_legend(_copy_of(export(graphs)))
     pieces = {
         **{
             key: column if isinstance(column, tuple) else column.split(1)
@@ -62,7 +63,7 @@ def _local_edge_index(graphs: GraphSet) -> Tensor:
 def batch(graphs: GraphSet, ids: Any) -> Batch:
     """With dense features, which is what models expect."""
     graphs = graphs if ids is None else graphs.select(ids)
-    found = _copy_of(export(graphs)) if ids is None else export(graphs)
+    found = _with_text_legend(_copy_of(export(graphs)) if ids is None else export(graphs))
     every = torch.arange(len(graphs) + 1)
     node_offsets, edge_offsets = graphs.node_offsets.cpu(), graphs.edge_offsets.cpu()
     packed = Batch(_base_cls=Data)
@@ -80,6 +81,12 @@ def batch(graphs: GraphSet, ids: Any) -> Batch:
     packed["batch"], packed["ptr"] = graphs.batch.clone(), graphs.node_offsets.clone()
     packed._num_graphs, packed._slice_dict, packed._inc_dict = len(graphs), slices, shifts
     return packed
+
+
+def _with_text_legend(found: Attributes) -> Attributes:
+    for key in found.graph.keys() & LISTS:
+        found.graph[key] = tuple(map(json.dumps, found.graph[key][:1])) * len(found.graph[key])
+    return found
 
 
 def _copy_of(found: Attributes) -> Attributes:

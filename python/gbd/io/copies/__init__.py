@@ -9,7 +9,6 @@ from pathlib import Path
 
 from gbd.archive import save_state
 from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip
-from gbd.archive.ledger import Files
 from gbd.archive.state import pack_state
 from gbd.data.cleaning import Cleaning
 from gbd.data.graphs import Graphs
@@ -18,27 +17,33 @@ from gbd.io.copies import csv_copy, npz_copy, tu_copy
 from gbd.io.formats import amazon, csv, extras, tu
 from gbd.io.formats.folder import Folder
 from gbd.io.reading import opened, read, read_plain, reader_of
-from gbd.io.saving import format_for, save_with
+from gbd.io.saving import format_for, save
 from gbd.io.target import check_target, replacing
 
 _COPIERS = {"csv": csv_copy, "tu": tu_copy}
 
 
-def write_cleaned(cleaning: Cleaning, path: Path, format: str | None, beside: Files) -> list[str]:
-    """In the format that the data was read from, unless `format` or an .npz `path` asks for another.
+def keeps_format(data: Graphs, path: Path, format: str | None) -> bool:
+    """Whether a copy is of the data's own files: unless `format` or an .npz `path` asks for another."""
+    asked = format_for(data, path, format)
+    if not data.origin:
+        return False
+    with opened(Path(data.origin)) as source:
+        own = _format_of(source)
+    return own is not None and (own == asked or not (format or asked == "npz"))
 
-    The data must be as it was read, and on the CPU. Returns notes.
-    """
+
+def write_cleaned(cleaning: Cleaning, path: Path, format: str | None = None) -> list[str]:
+    """The data must be as it was read, and on the CPU. Returns notes."""
     data = cleaning.data
-    asked = format_for(data, path, format) if format or path.suffix.lower() == ".npz" else None
-    check_target(data, path, beside)
-    if data.origin:
-        with opened(Path(data.origin)) as source:
-            if (own := _format_of(source)) and asked in (None, own):
-                with replacing(path, beside) as new:
-                    return _copy(cleaning, source, own, new)
-    save_with(cleaning.applied(), path, format, beside)
-    return ["It is a conversion, and so holds the data as gbd reads it: undirected, and with float32 values."]
+    if not keeps_format(data, path, format):
+        save(cleaning.applied(), path, format)
+        return [
+            "It is a conversion, and so holds the data as gbd reads it: undirected, and with float32 values."
+        ]
+    check_target(data, path)
+    with opened(Path(data.origin)) as source, replacing(path) as new:
+        return _copy(cleaning, source, str(_format_of(source)), new)
 
 
 def _format_of(source: Path) -> str | None:

@@ -1,5 +1,6 @@
 """A cleaning, made in an .npz file. Each array keeps its name, its type and the order of its rows."""
 
+import re
 import shutil
 import zipfile
 from collections.abc import Mapping
@@ -14,13 +15,15 @@ from gbd.archive.state import HEADER, PREFIX
 from gbd.data.cleaning import Cleaning
 from gbd.data.convert.attributes import MASKS
 from gbd.data.labels import UNLABELLED
-from gbd.data.tensors import as_integers
+from gbd.data.tensors import as_ids, as_integers
 from gbd.errors import DataError
 from gbd.io.copies.rows import Cells, Dropped, cut_rows, dropped_from_set, overwritten, renumbered
 from gbd.io.formats import npz
 from gbd.io.formats.parts import SetRows
 
 Arrays = dict[str, Any]
+
+_SPLIT_INDEX = re.compile(r"(?i)(train|val|valid|test)_(idx|index|indices)|idx_(train|val|valid|test)")
 
 
 def write(cleaning: Cleaning, source: Path, target: Path) -> bool:
@@ -40,6 +43,7 @@ def write(cleaning: Cleaning, source: Path, target: Path) -> bool:
     pairs = renumbered(pairs[:, ~dropped.edge], dropped.node)
     changed["edge_index"] = pairs.T if by_row else pairs
 
+    changed |= _split_indices(arrays, cleaning)
     counts = {level: len(mask) for level, mask in dropped._asdict().items()}
     levels = {"x": "node", "edge_attr": "edge", **dict.fromkeys(["y", "ids", *MASKS], data.task)}
     with open_zip(source, ARRAY_FLOOR_BYTES) as old, zipfile.ZipFile(target, "w") as new:
@@ -49,7 +53,17 @@ def write(cleaning: Cleaning, source: Path, target: Path) -> bool:
                 level = (
                     levels.get(key) if key in npz.KNOWN else npz.level_of(key, read_header(stream)[0], counts)
                 )
-            if level and (gone := getattr(dropped, level)).any():
+            if (
+                key not in changed
+                and not level
+                and dropped.graph.any()
+                and _may_number_rows(key, arrays[key])
+            ):
+                raise DataError(
+                    f"{source}: its array {key!r} may hold row numbers, which removing graphs would make "
+                    "wrong; take it out, or save it as a mask"
+                )
+            if level and not _SPLIT_INDEX.fullmatch(key) and (gone := getattr(dropped, level)).any():
                 if arrays[key] is None:
                     raise DataError(
                         f"{source}: rows must go from its array {key!r}, which holds pickled Python objects, "
@@ -70,6 +84,20 @@ def append(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
         for key, array in arrays.items():
             with archive.open(f"{key}.npy", "w", force_zip64=True) as out:
                 np.save(out, array)
+
+
+def _split_indices(arrays: Arrays, cleaning: Cleaning) -> Arrays:
+    """Such as `train_idx`, without what is removed or unlabelled."""
+    gone, changed = (cleaning.removed | cleaning.unlabelled).numpy(), {}
+    for key, ids in arrays.items():
+        if _SPLIT_INDEX.fullmatch(key) and ids is not None:
+            ids = as_ids(ids, len(gone), key).numpy().astype(np.int64 if ids.dtype == bool else ids.dtype)
+            changed[key] = renumbered(ids[~gone[ids]], cleaning.removed.numpy())
+    return changed
+
+
+def _may_number_rows(key: str, array: np.ndarray | None) -> bool:
+    return key not in npz.KNOWN and array is not None and array.dtype.kind in "iu" and array.size > 1
 
 
 def _without_graphs(arrays: Arrays, dropped: Dropped, node_offsets: np.ndarray) -> Arrays:
