@@ -10,7 +10,7 @@ from scipy.stats import mannwhitneyu, rankdata
 import gbd
 from gbd import NodeGraph, Split
 from gbd.auditing.node.evidence import contradiction
-from gbd.auditing.node.measurements import Scene
+from gbd.auditing.node.measurements import Measurements
 from gbd.data.synthetic import citations
 from gbd.kernels import attach_triggers
 from tests.strategies import node_graphs
@@ -253,8 +253,8 @@ def test_any_small_graph_gets_finite_scores_and_no_evidence(data):
 
 def test_hanging_parts_are_those_that_their_host_alone_holds():
     data = citations(300, 8, classes=3, edges=280, seed=2)
-    scene, graph = Scene(data), nx.Graph(data.edge_index.T.tolist())
-    nodes, hosts, _ = scene.hanging[1]
+    measured, graph = Measurements(data), nx.Graph(data.edge_index.T.tolist())
+    nodes, hosts, _ = measured.hanging[1]
     assert len(nodes) > 20
     for node, host in zip(nodes.tolist(), hosts.tolist(), strict=True):
         part = nx.node_connected_component(nx.restricted_view(graph, [host], []), node)

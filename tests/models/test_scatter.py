@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from gbd._native import backend
-from gbd.engine.steps import Attend, Propagate
+from gbd.engine.steps import Attend, Pass, Propagate
 from gbd.models import build
 from tests.strategies import SEEDS, graph_sets, node_graphs
 
@@ -28,11 +28,11 @@ def assert_same(step, batch, h, expected, device, vectors=None):
     """The step's result, and its gradients for the input and for attention's vectors."""
     ours = h.detach().to(device)
     native, slope = backend(ours), random_rows(0, expected.shape)[0].detach()
-    result, saved = step.forward(native, batch, ours)
     wanted = {} if vectors is None else {id(step.vectors): torch.empty_like(step.vectors)}
-    by_input = step.backward(native, batch, ours, saved, slope.to(device), None, wanted)
+    trace = step.forward(run := Pass(native, batch, wanted), ours)
+    by_input = step.backward(run, trace, slope.to(device), None)
     gradients = torch.autograd.grad(expected, [h] if vectors is None else [h, vectors], slope)
-    found = [result, by_input, *wanted.values()]
+    found = [trace.result, by_input, *wanted.values()]
     assert_close(found, [expected, *gradients], atol=1e-4, rtol=1e-4, check_device=False)
 
 

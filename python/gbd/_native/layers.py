@@ -1,20 +1,45 @@
 """The training operators of layers.hpp, padding.hpp and operators.hpp in cpp/core."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from torch import Tensor
 
 SparseMatrix = tuple[Tensor, Tensor, Tensor, int]
-"""Row offsets, column indices, weights, and the number of columns."""
+"""The fields of a `Csr`, as the kernels take and give them."""
 Reversed = tuple[Tensor, Tensor, Tensor]
 """The offsets and indices of a transpose, and each entry's place in the original."""
-Activation = tuple[int, float, int, Tensor | None] | None
-"""The nonlinearity (none, ReLU, ELU), the dropout rate, its seed, and a tensor that holds the step."""
+
+IDENTITY, RELU, ELU = range(3)
+
+
+class Csr(NamedTuple):
+    offsets: Tensor
+    indices: Tensor
+    weights: Tensor
+    columns: int
+
+
+class Activation(NamedTuple):
+    """A nonlinearity, and then dropout. Its mask is hashed from the `seed` and the step in `clock`."""
+
+    nonlinearity: int
+    dropout: float = 0.0
+    seed: int = 0
+    clock: Tensor | None = None
+
+
+RECTIFY = Activation(RELU)
 
 
 class LayerKernels(Protocol):
     def sparse_product(
-        self, a: SparseMatrix, h: Tensor, bias: Tensor | None, activation: Activation, gate: Tensor | None, /
+        self,
+        a: SparseMatrix,
+        h: Tensor,
+        bias: Tensor | None,
+        activation: Activation | None,
+        gate: Tensor | None,
+        /,
     ) -> Tensor: ...
     def dense_product(
         self,
@@ -23,12 +48,12 @@ class LayerKernels(Protocol):
         w: Tensor,
         transposed: bool,
         bias: Tensor | None,
-        activation: Activation,
+        activation: Activation | None,
         gate: Tensor | None,
         /,
     ) -> Tensor: ...
     def activate(
-        self, h: Tensor, rows: Tensor | None, activation: Activation, gate: Tensor | None, /
+        self, h: Tensor, rows: Tensor | None, activation: Activation | None, gate: Tensor | None, /
     ) -> Tensor: ...
     def weight_gradient(self, h: Tensor, rows: Tensor | None, gradient: Tensor, out: Tensor, /) -> None: ...
     def column_sums(self, gradient: Tensor, out: Tensor, /) -> None: ...
@@ -38,9 +63,9 @@ class LayerKernels(Protocol):
         a: SparseMatrix,
         z: Tensor,
         vectors: Tensor,
-        dropout: Activation,
+        dropout: Activation | None,
         bias: Tensor | None,
-        activation: Activation,
+        activation: Activation | None,
         /,
     ) -> tuple[Tensor, Tensor]: ...
     def attend_backward(
@@ -48,7 +73,7 @@ class LayerKernels(Protocol):
         a: SparseMatrix,
         z: Tensor,
         vectors: Tensor,
-        dropout: Activation,
+        dropout: Activation | None,
         reversed: Reversed,
         scores: Tensor,
         gradient: Tensor,

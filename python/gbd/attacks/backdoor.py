@@ -57,7 +57,7 @@ class Backdoor(Generic[D]):
     @torch_defaults()
     def trigger(self, data: D, ids: Any = None) -> D:
         """Return a copy of `data` in which the graphs or nodes `ids` (by default all) are triggered."""
-        self.attack._check_task(data)
+        self.attack.check_task(data, "attack")
         data = aligned_with(data, self.clean_data, "the attack")
         if not len(ids := _distinct_ids(ids, data)):
             return data

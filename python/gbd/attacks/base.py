@@ -12,8 +12,8 @@ from gbd._utils.global_state import seeded, torch_defaults
 from gbd._utils.numbers import seed_number
 from gbd.archive import State
 from gbd.attacks.backdoor import Backdoor, D, Truth
-from gbd.data import Graphs, Split
-from gbd.data.graphs import check_graphs, check_trainable
+from gbd.data import Split
+from gbd.data.graphs import check_trainable
 from gbd.errors import SettingError
 from gbd.memo import remember
 from gbd.methods.tuning import Tuned, benchmark
@@ -54,7 +54,7 @@ class Attack(Tuned):
 
     def check(self, data: Any, split: Split) -> None:
         """Refuse, before any work, data that these settings do not suit."""
-        self._check_task(data)
+        self.check_task(data, "attack")
         check_trainable(data, split)
         if self.target >= data.num_classes:
             raise SettingError(f"target is {self.target}, but the classes are 0 to {data.num_classes - 1}")
@@ -73,10 +73,3 @@ class Attack(Tuned):
             made = attack.poison(learned, data, split, seed)
         truth = Truth(self.target, made.poisoned, made.trigger_nodes)
         return Backdoor(attack, seed, made.data, made.split, truth, data, split, learned, made.details)
-
-    def _check_task(self, data: Graphs) -> None:
-        check_graphs(data)
-        if self.task not in ("any", data.task):
-            raise SettingError(
-                f"attack {self.label()!r} is for {self.task} classification, not {data.task} classification"
-            )

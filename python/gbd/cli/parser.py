@@ -44,7 +44,7 @@ class Parser(argparse.ArgumentParser):
         group = self.add_argument_group(title) if title else None
         for key, option in keys.items():
             settings = {"dest": _KEY + key, "action": "append", "metavar": option and option.value}
-            if key in options.EVALUATION:
+            if key == "all_at_once":
                 settings |= {"nargs": "?", "const": "true"}
             elif key == "backdoor" and title:  # as a shell expands attacks/*
                 settings |= {"nargs": "+", "action": "extend"}

@@ -15,6 +15,7 @@ from gbd.data.assemble import Repeats, assemble
 from gbd.data.columns import join
 from gbd.data.features import degree_one_hot
 from gbd.data.graphs import Graphs
+from gbd.data.split import Split
 from gbd.data.tensors import as_ids, as_integers, check_offsets, gather_ranges, offsets_of, owners
 from gbd.errors import DataError
 
@@ -90,9 +91,16 @@ class GraphSet(Graphs):
         return to_networkx.graphs(self)
 
     @property
-    def num_graphs(self) -> int:
-        """The number of graphs, which is also `len`."""
-        return self.node_offsets.shape[0] - 1
+    def example_of_node(self) -> Tensor:
+        return self.batch
+
+    def nodes_of(self, ids: Tensor) -> Tensor:
+        return gather_ranges(self.node_offsets, ids)[0]
+
+    def known_in_training(self, split: Split) -> Tensor:
+        return torch.zeros_like(self.y, dtype=torch.bool).index_fill_(
+            0, torch.cat([split.train, split.val]), True
+        )
 
     @cached_property
     def batch(self) -> Tensor:
@@ -157,7 +165,7 @@ class GraphSet(Graphs):
         """Degree features only as wide as those graphs need. Other features stay as they are."""
         if not self.degree_features:
             return self
-        nodes, _ = gather_ranges(self.node_offsets, as_ids(train_ids, len(self), "train_ids").to(self.device))
+        nodes = self.nodes_of(as_ids(train_ids, len(self), "train_ids").to(self.device))
         degree = self.adjacency.degree
         return self.trusted_replace(x=degree_one_hot(degree, int(degree[nodes].max()) if len(nodes) else 0))
 

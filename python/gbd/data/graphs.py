@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, get_args
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from gbd.data.columns import Columns, copied, most_common_row, pad, take
 from gbd.data.features import as_features, check_finite, degree_names, degree_one_hot
 from gbd.data.labels import UNLABELLED
 from gbd.data.split import Split
+from gbd.data.task import TASKS
 from gbd.data.tensors import as_integers, check_range
 from gbd.errors import DataError
 
@@ -30,6 +31,10 @@ class Graphs:
     """Immutable graph data. Edits return a new object that shares the unchanged tensors."""
 
     task: ClassVar[Literal["graph", "node"]]
+    if TYPE_CHECKING:  # a field of a set, and a property of a single graph
+
+        @property
+        def node_offsets(self) -> Tensor: ...
 
     adjacency: Adjacency
     x: Tensor
@@ -76,7 +81,20 @@ class Graphs:
     @property
     def num_graphs(self) -> int:
         """The number of graphs: 1 for a `NodeGraph`."""
-        return 1
+        return self.node_offsets.shape[0] - 1
+
+    @property
+    def example_of_node(self) -> Tensor:
+        """For each node, the labelled thing that it is part of: its graph, or itself."""
+        raise NotImplementedError
+
+    def nodes_of(self, ids: Tensor) -> Tensor:
+        """The nodes of those graphs of a set, or those nodes of a single graph."""
+        raise NotImplementedError
+
+    def known_in_training(self, split: Split) -> Tensor:
+        """Marks the labelled graphs of a split, or all nodes but those for testing."""
+        raise NotImplementedError
 
     @property
     def num_nodes(self) -> int:
@@ -147,6 +165,10 @@ class Graphs:
     def content(self) -> State:
         """The state without the fields that say where the data came from."""
         return {key: value for key, value in self.to_state().items() if key not in _PROVENANCE}
+
+    def without_names(self) -> Self:
+        """Without the user's ids."""
+        return self.trusted_replace(**dict.fromkeys(self.__dataclass_fields__.keys() & {"ids", "node_ids"}))
 
     def id_of(self, index: int) -> str:
         """The user's name for a graph of a set or a node of a single graph, or else its place."""
@@ -254,7 +276,7 @@ class Graphs:
         return 0
 
     def _row_counts(self) -> dict[str, int]:
-        labels = self.num_graphs if self.task == "graph" else self.num_nodes
+        labels = self.num_graphs if TASKS[self.task].pools else self.num_nodes
         entries = self.adjacency.neighbors.shape[0]
         return {
             **dict.fromkeys(["x", "node_attrs"], self.num_nodes),

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.limits import LIMITS, check_limit
+from gbd.data.task import TASKS
 from gbd.data.tensors import as_array, as_tensor, bounds
 from gbd.errors import DataError
 
@@ -44,10 +45,10 @@ def encode_labels(values: Any, task: str, name: str = "y", *, renumber: bool = F
     y = _vector(as_tensor(values, name), name)
     if not renumber and y.dtype == torch.int64 and len(y):
         low, high = bounds(y)
-        if low >= (UNLABELLED if task == "node" else 0) and high < LIMITS["classes"]:
+        if low >= (UNLABELLED if TASKS[task].minus_one_is_unlabelled else 0) and high < LIMITS["classes"]:
             return y, numbered(high + 1)
     known = y == y
-    if task == "node":
+    if TASKS[task].minus_one_is_unlabelled:
         known &= y.double() != UNLABELLED
     if y.is_floating_point() and (odd := known & (y != y.long())).any():
         raise _regression(name, y[odd][0].item())

@@ -16,6 +16,7 @@ from gbd.data.columns import join, pad, take
 from gbd.data.features import as_features, check_finite, degree_one_hot
 from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
+from gbd.data.split import Split
 from gbd.data.tensors import as_ids
 from gbd.errors import DataError
 
@@ -72,6 +73,26 @@ class NodeGraph(Graphs):
         from gbd.data.convert import to_networkx
 
         return to_networkx.graphs(self)[0]
+
+    @property
+    def num_graphs(self) -> int:
+        """It is 1."""
+        return 1
+
+    @property
+    def node_offsets(self) -> Tensor:
+        """As of a set of this one graph."""
+        return self.adjacency.offsets.new_tensor([0, self.num_nodes])
+
+    @property
+    def example_of_node(self) -> Tensor:
+        return torch.arange(len(self), device=self.device)
+
+    def nodes_of(self, ids: Tensor) -> Tensor:
+        return ids
+
+    def known_in_training(self, split: Split) -> Tensor:
+        return torch.ones_like(self.y, dtype=torch.bool).index_fill_(0, split.test, False)
 
     def select(self, ids: Any) -> "NodeGraph":
         """The subgraph on those distinct nodes, numbered in that order."""

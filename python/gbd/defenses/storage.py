@@ -12,6 +12,7 @@ from gbd.archive.damage import check_no_nan, refusing_damage
 from gbd.archive.state import load_stored
 from gbd.auditing.defense import Audit
 from gbd.data import Graphs, GraphSet, NodeGraph
+from gbd.data.task import TASKS
 from gbd.methods.defense import Defense
 from gbd.methods.guard import Guard
 from gbd.methods.view import Data
@@ -42,12 +43,14 @@ def _from_version_1(state: State, kind: type[Defense]) -> State:
 
         are_foreign = ["stand far apart" in " ".join(said.values()) for said in learned["reasons"]]
         learned = {**learned, "filter": with_profiles(learned["filter"], are_foreign)}
+    if kind is Audit and "habits" in learned:
+        triggers = [{**each, "classifiers": each["judges"]} for each in learned["triggers"]]
+        learned = {**learned, "statistics": learned["habits"], "triggers": triggers}
     return {**state, "state": learned, "draws": not kind.is_builtin()}
 
 
 def _trial_data(shape: Data) -> Data:
     """A clique, in which every pattern has a place."""
     edges, x = torch.combinations(torch.arange(_TRIAL_NODES)).T, torch.eye(_TRIAL_NODES, shape.num_features)
-    if shape.task == "node":
-        return NodeGraph.from_edges(edges, x=x)
-    return GraphSet.from_edges(edges, [0, _TRIAL_NODES], x=x)
+    clique = NodeGraph.from_edges(edges, x=x)
+    return GraphSet.from_edges(edges, clique.node_offsets, x=x) if TASKS[shape.task].pools else clique

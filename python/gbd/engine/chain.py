@@ -1,89 +1,96 @@
 """Runs a chain of steps forwards and backwards: directly, or as one node of torch's autograd."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from gbd._native import Backend, backend
+from gbd._native import backend
 from gbd.engine.features import DenseRows
 from gbd.engine.plan import Batch
-from gbd.engine.steps import Gradients, Step
+from gbd.engine.steps import Gradients, Pass, Propagate, Step, Trace
 
-Tape = list[tuple[Any, Any]]
-"""Each step's input, and what else it saved."""
+Tape = list[Trace]
 
 
-def forward(
-    native: Backend,
-    steps: list[Step],
-    batch: Batch,
-    tape: Tape | None = None,
-    known: tuple[Tensor, Any] | None = None,
-) -> Tensor:
-    """`known` is what the first step would return."""
+def forward(steps: list[Step], run: Pass, tape: Tape | None = None, first: Trace | None = None) -> Tensor:
+    """`first` is the first step's trace, if that is known."""
     h: Any = None
     for step in steps:
-        result, saved = known if known and h is None else step.forward(native, batch, h)
+        trace = first if first and h is None else step.forward(run, h)
+        h = trace.result
         if tape is not None:
-            tape.append((h, saved))
-        h = result
+            tape.append(Trace(None, trace.input, trace.scores))  # the next step keeps the result if it must
     return h
 
 
-def backward(
-    native: Backend, steps: list[Step], batch: Batch, tape: Tape, gradient: Tensor, wanted: Gradients
-) -> None:
+def backward(steps: list[Step], run: Pass, tape: Tape, gradient: Tensor) -> None:
     """`gradient` is for the last step's product. The tape is used up, which frees memory on the way down."""
     for at in range(len(steps) - 1, -1, -1):
         step = steps[at]
-        if (out := wanted.get(id(step.bias))) is not None:
-            native.column_sums(gradient, out)
-        h, saved = tape.pop()
-        gradient = step.backward(
-            native, batch, h, saved, gradient, steps[at - 1].activation if at else None, wanted
-        )
+        if (out := run.wanted.get(id(step.bias))) is not None:
+            run.native.column_sums(gradient, out)
+        gradient = step.backward(run, tape.pop(), gradient, steps[at - 1].activation if at else None)
 
 
 def differentiable(steps: list[Step], batch: Batch, parameters: list[Tensor]) -> Tensor:
     """The chain's result, with gradients for the parameters and for the batch's features and weights."""
     others = [block.matrix for block in batch.inputs if isinstance(block, DenseRows)]
-    others += [operator.matrix[2] for operator in batch.operators]
+    others += [operator.matrix.weights for operator in batch.operators]
     tracked = [tensor for tensor in parameters + others if tensor.requires_grad]
-    native = backend(parameters[0])
+    run = Pass(backend(parameters[0]), batch, {})
     if not (tracked and torch.is_grad_enabled()):
-        return forward(native, steps, batch)
-    return _Chain.apply(native, steps, batch, {id(parameter) for parameter in parameters}, *tracked)
+        return forward(steps, run)
+    return _Chain.apply(steps, run, set(map(id, parameters)), *tracked)
+
+
+class Aggregated(NamedTuple):
+    """A layer's `summed = operator @ sent`, with a loss's gradient for both."""
+
+    sent: Tensor
+    summed: Tensor
+    by_sent: Tensor
+    by_summed: Tensor
+
+
+@torch.no_grad()
+def aggregations(steps: list[Step], batch: Batch, by_logits: Callable[[Tensor], Tensor]) -> list[Aggregated]:
+    """From the last layer down. `by_logits` gives the loss's gradient for the logits."""
+    run = Pass(backend(batch.operators[0].matrix.weights), batch, {})
+    tape: Tape = []
+    gradient, found = by_logits(forward(steps, run, tape)), []
+    for at in range(len(steps) - 1, 0, -1):
+        step, sent = steps[at], tape[at].input
+        by_input = step.backward(run, tape[at], gradient, steps[at - 1].activation)
+        if isinstance(step, Propagate) and step.level < batch.plan.depth:
+            summed = run.native.sparse_product(batch.operators[step.level].matrix, sent, None, None, None)
+            found.append(Aggregated(sent, summed, by_input, gradient))
+        gradient = by_input
+    return found
 
 
 class _Chain(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, native: Backend, steps: list[Step], batch: Batch, in_place: set[int], *tracked: Tensor
-    ) -> Tensor:
-        ctx.run, ctx.in_place, ctx.keys, ctx.tape = (
-            (native, steps, batch),
-            in_place,
-            list(map(id, tracked)),
-            [],
-        )
-        result = forward(native, steps, batch, ctx.tape)
+    def forward(ctx: Any, steps: list[Step], run: Pass, parameters: set[int], *tracked: Tensor) -> Tensor:
+        ctx.steps, ctx.run, ctx.parameters, ctx.keys = steps, run, parameters, list(map(id, tracked))
+        ctx.tape = []
+        result = forward(steps, run, ctx.tape)
         ctx.save_for_backward(result, *tracked)
         return result
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        native, steps, batch = ctx.run
         result, *tracked = ctx.saved_tensors
         # What lies above the last step gets no gradient from it: zeros for a parameter, None for the rest.
         wanted: Gradients = {
-            key: torch.zeros_like(tensor) if key in ctx.in_place else None
+            key: torch.zeros_like(tensor) if key in ctx.parameters else None
             for key, tensor in zip(ctx.keys, tracked, strict=True)
         }
-        gradient = gradient.contiguous()
-        if steps[-1].activation:
-            gradient = native.activate(gradient, None, steps[-1].activation, result)
-        backward(native, steps, batch, list(ctx.tape), gradient, wanted)
-        return None, None, None, None, *(wanted[key] for key in ctx.keys)
+        run, gradient = Pass(ctx.run.native, ctx.run.batch, wanted), gradient.contiguous()
+        if activation := ctx.steps[-1].activation:
+            gradient = run.native.activate(gradient, None, activation, result)
+        backward(ctx.steps, run, list(ctx.tape), gradient)
+        return None, None, None, *(wanted[key] for key in ctx.keys)

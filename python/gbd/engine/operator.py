@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from gbd._native import host
-from gbd._native.layers import Reversed, SparseMatrix
+from gbd._native.layers import Csr, Reversed, SparseMatrix
 
 _WHOLE_HASH = 2**64 - 1
 
@@ -18,9 +18,13 @@ class Operator:
 
     def __init__(self, matrix: SparseMatrix, device: torch.device | None = None) -> None:
         self._on_host = matrix
-        self.matrix = matrix if device is None else _moved(matrix, device)
+        self.matrix = Csr(*matrix if device is None else _moved(matrix, device))
         self._transposed: SparseMatrix | None = None
         self._reversed: Reversed | None = None
+
+    def __len__(self) -> int:
+        """Its rows."""
+        return len(self.matrix.offsets) - 1
 
     @classmethod
     def prepared(
@@ -36,16 +40,15 @@ class Operator:
     def transposed(self) -> SparseMatrix:
         if self._transposed is None:
             matrix = host().transpose(self._on_host)
-            self._transposed = (
-                matrix if self.matrix is self._on_host else _moved(matrix, self.matrix[0].device)
-            )
+            is_moved = self.matrix.offsets is not self._on_host[0]
+            self._transposed = _moved(matrix, self.matrix.offsets.device) if is_moved else matrix
         return self._transposed
 
     @property
     def reversed(self) -> Reversed:
         if self._reversed is None:
             offsets, indices, entries = (
-                part.to(self.matrix[0].device) for part in host().reverse(self._on_host)
+                part.to(self.matrix.offsets.device) for part in host().reverse(self._on_host)
             )
             self._reversed = offsets, indices, entries
         return self._reversed
@@ -67,7 +70,7 @@ class _Reweighted(Operator):
     @property
     def transposed(self) -> SparseMatrix:
         offsets, indices, entries = self.reversed
-        return offsets, indices, self.matrix[2].detach().index_select(0, entries), len(self.matrix[0]) - 1
+        return offsets, indices, self.matrix.weights.detach().index_select(0, entries), len(self)
 
     @property
     def reversed(self) -> Reversed:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from gbd._native import backend
-from gbd.data import GraphSet
+from gbd.data import Graphs
 from gbd.engine.capture import Recorder
 from gbd.engine.features import DenseRows
 from gbd.engine.network import Chained
@@ -33,7 +33,7 @@ class Shape(NamedTuple):
 class PaddedBatches:
     """A layout is [4, graphs + 1]: first nodes in the set, nodes before, entries before, and labels."""
 
-    def __init__(self, network: Chained, data: GraphSet) -> None:
+    def __init__(self, network: Chained, data: Graphs) -> None:
         self._plan, self._x = network.plan(data, compress=False), data.x
         matrix, self._parts = self._plan.levels[0]
         whole = Operator(matrix, data.device)
@@ -68,7 +68,7 @@ class PaddedBatches:
 class PaddedSteps:
     """Takes the optimiser's steps on padded batches, and records one for each shape."""
 
-    def __init__(self, stepper: Stepper, data: GraphSet, recorder: Recorder) -> None:
+    def __init__(self, stepper: Stepper, data: Graphs, recorder: Recorder) -> None:
         self._stepper, self._recorder = stepper, recorder
         self._batches = PaddedBatches(stepper.network, data)
         self._slots: dict[Shape, Tensor] = {}

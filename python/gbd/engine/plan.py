@@ -46,14 +46,15 @@ class Plan:
         """From the first layer up, each matrix with the number of parts that it reads from an input row."""
         self.compressed = False
         self._classes: Tensor | None = None
-        if compress and isinstance(data, GraphSet):
+        pools = layer.design.pools
+        if compress and pools:
             self._compress(data, torch.arange(self.size) if ids is None else ids.cpu(), degree)
             return
         self.neighbourhood = Neighbourhood(data.adjacency.to("cpu"), degree)
         self.levels += [(self._matrix(self.neighbourhood), layer.parts)] * depth
-        if isinstance(data, GraphSet):
+        if pools:
             self.levels.append((_mean_pooling(data.node_offsets.cpu()), 1))
-        self.features = Features.of(data.x, mixed=isinstance(data, NodeGraph))
+        self.features = Features.of(data.x, mixed=not pools)
 
     def _matrix(self, neighbourhood: Neighbourhood) -> SparseMatrix:
         return neighbourhood.matrix(*self.layer.coefficients(neighbourhood.messages()), self.layer.parts)
@@ -73,7 +74,7 @@ class Plan:
             indices[entries], weights[entries] = block[1].add_(first * parts), block[2]
         return offsets, indices, weights, count * parts
 
-    def _compress(self, data: GraphSet, graphs: Tensor, degree: Tensor | None) -> None:
+    def _compress(self, data: GraphSet | NodeGraph, graphs: Tensor, degree: Tensor | None) -> None:
         """Each uncompressed matrix is made when its turn comes, so that no two are held at once."""
         node_offsets, parts = data.node_offsets.cpu(), self.layer.parts
         nodes = gather_ranges(node_offsets, graphs.unique())[0].int()
@@ -163,8 +164,7 @@ class Batch:
         """Where the batch's own nodes are among the rows that a layer, counted from 1, computes."""
         places = torch.arange(len(self.rows[-1]), device=self.plan.device or "cpu")
         for operator in reversed(self.operators[layer:]):
-            offsets, indices, _, _ = operator.matrix
-            places = indices[offsets[places]].long() // self.plan.layer.parts
+            places = operator.matrix.indices[operator.matrix.offsets[places]].long() // self.plan.layer.parts
         return places
 
     def _split_inputs(self, last: int) -> tuple[list[Block], Tensor]:

@@ -1,7 +1,6 @@
 """One optimiser step of a network, past torch's autograd engine, whose cost a small batch cannot hide."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from gbd.engine import chain
 from gbd.engine.adam import Adam
 from gbd.engine.network import Chained
 from gbd.engine.plan import Batch
+from gbd.engine.steps import Gradients, Pass, Trace
 
 _ALIGNMENT = 16  # floats in a cache line
 
@@ -26,7 +26,7 @@ class Stepper:
         sizes = [-(-parameter.numel() // _ALIGNMENT) * _ALIGNMENT for parameter in parameters]
         self.weights = parameters[0].new_zeros(sum(sizes))
         self.weights.grad = gradients = torch.zeros_like(self.weights)
-        self._gradients: chain.Gradients = {}
+        self._gradients: Gradients = {}
         for parameter, weight, gradient in zip(
             parameters, self.weights.split(sizes), gradients.split(sizes), strict=True
         ):
@@ -46,7 +46,7 @@ class Stepper:
         self._plain_steps = network.steps()
         self.reuses_projection = getattr(self._steps[0], "dropout", None) is None
         """Whether a step starts from the features' product that `logits` has just made of the same inputs."""
-        self._projection: tuple[Tensor, Any] | None = None
+        self._projection: Trace | None = None
 
     def step(
         self,
@@ -62,8 +62,9 @@ class Stepper:
                 batch = batch.varied(x, None, edge_weight)
         tape: chain.Tape = []
         known, self._projection = self._projection, None
+        run = Pass(self._native, batch, self._gradients)
         logits = chain.forward(
-            self._native, self._steps, batch, tape, known if known and known[1] is batch.inputs else None
+            self._steps, run, tape, known if known and known.input is batch.inputs else None
         )
         if loss is None:
             gradient = self._native.cross_entropy(logits, y, self.totals, True)
@@ -72,16 +73,17 @@ class Stepper:
                 value = loss(logits.requires_grad_())
             gradient = torch.autograd.grad(value, logits)[0].contiguous()
             self.totals[0] += value.detach() * len(y)
-        chain.backward(self._native, self._steps, batch, tape, gradient, self._gradients)
+        chain.backward(self._steps, run, tape, gradient)
         self.optimiser.step()
         for parameter, value in self._frozen:
             parameter.copy_(value)
 
     def logits(self, batch: Batch) -> Tensor:
         """The batch's logits, without dropout."""
+        run = Pass(self._native, batch, {})
         if self.reuses_projection:
-            self._projection = self._plain_steps[0].forward(self._native, batch, None)
-        return chain.forward(self._native, self._plain_steps, batch, None, self._projection)
+            self._projection = self._plain_steps[0].forward(run, None)
+        return chain.forward(self._plain_steps, run, first=self._projection)
 
     def snapshot(self) -> Tensor:
         """A copy of the weights, for `restore`."""

@@ -20,25 +20,35 @@ Gradients = dict[int, Tensor | None]
 """By the id of each tensor that wants a gradient. Parameters' are written in place; others start as None."""
 
 
+@dataclass(slots=True)
+class Pass:
+    """What all steps share in one run of a chain."""
+
+    native: Backend
+    batch: Batch
+    wanted: Gradients
+
+
+@dataclass(slots=True)
+class Trace:
+    """What a step's forward pass made, and what its backward pass needs."""
+
+    result: Any
+    input: Any
+    scores: Any = None
+    """Attention's."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Step:
     bias: Tensor | None = None
-    activation: Activation = None
+    activation: Activation | None = None
 
-    def forward(self, native: Backend, batch: Batch, h: Any) -> tuple[Tensor, Any]:
-        """The result, and whatever else the backward pass needs."""
+    def forward(self, run: Pass, h: Any) -> Trace:
         raise NotImplementedError
 
-    def backward(
-        self,
-        native: Backend,
-        batch: Batch,
-        h: Any,
-        saved: Any,
-        gradient: Tensor,
-        below: Activation,
-        wanted: Gradients,
-    ) -> Any:
+    def backward(self, run: Pass, trace: Trace, gradient: Tensor, below: Activation | None) -> Any:
+        """`below` is the activation that made this step's input."""
         raise NotImplementedError
 
 
@@ -47,38 +57,30 @@ class Project(Step):
     """The features, after dropout, times a weight."""
 
     weight: Tensor
-    dropout: Activation = None
+    dropout: Activation | None = None
 
-    def forward(self, native: Backend, batch: Batch, h: None) -> tuple[Tensor, list[Block]]:
-        blocks = batch.inputs
+    def forward(self, run: Pass, h: None) -> Trace:
+        blocks = run.batch.inputs
         if self.dropout:
-            blocks = [self._dropped(native, block, at) for at, block in enumerate(blocks)]
-        products = [self._product(native, block) for block in blocks]
-        return products[0] if len(products) == 1 else torch.cat(products), blocks
+            blocks = [self._dropped(run.native, block, at) for at, block in enumerate(blocks)]
+        products = [self._product(run.native, block) for block in blocks]
+        return Trace(products[0] if len(products) == 1 else torch.cat(products), blocks)
 
-    def backward(
-        self,
-        native: Backend,
-        batch: Batch,
-        h: None,
-        saved: list[Block],
-        gradient: Tensor,
-        below: Activation,
-        wanted: Gradients,
-    ) -> None:
-        pieces = [gradient] if len(saved) == 1 else gradient.split([_length(block) for block in saved])
-        if (total := wanted.get(id(self.weight))) is not None:
-            self._weight_gradient(native, saved[0], pieces[0], total)
-            for block, piece in zip(saved[1:], pieces[1:], strict=True):
+    def backward(self, run: Pass, trace: Trace, gradient: Tensor, below: Activation | None) -> None:
+        blocks, native = trace.input, run.native
+        pieces = [gradient] if len(blocks) == 1 else gradient.split(list(map(_length, blocks)))
+        if (total := run.wanted.get(id(self.weight))) is not None:
+            self._weight_gradient(native, blocks[0], pieces[0], total)
+            for block, piece in zip(blocks[1:], pieces[1:], strict=True):
                 total += self._weight_gradient(native, block, piece, torch.empty_like(total))
-        last, piece = batch.inputs[-1], pieces[-1]
-        if isinstance(last, DenseRows) and id(last.matrix) in wanted:
+        last, piece = run.batch.inputs[-1], pieces[-1]
+        if isinstance(last, DenseRows) and id(last.matrix) in run.wanted:
             if not last.projected:
-                dropout = self._salted(len(saved) - 1)
+                dropout = self._salted(len(blocks) - 1)
                 piece = native.dense_product(piece, None, self.weight, True, None, dropout, None)
             if last.rows is not None and len(last.rows) < len(last.matrix):
                 piece = torch.zeros_like(last.matrix).index_copy_(0, last.rows.long(), piece)
-            wanted[id(last.matrix)] = piece
+            run.wanted[id(last.matrix)] = piece
 
     def _product(self, native: Backend, block: Block) -> Tensor:
         if isinstance(block, Operator):
@@ -97,16 +99,13 @@ class Project(Step):
 
     def _dropped(self, native: Backend, block: Block, at: int) -> Block:
         if isinstance(block, Operator):  # a zero stays one, so only the stored values need a mask
-            values = native.activate(block.matrix[2][None], None, self._salted(at), None)
+            values = native.activate(block.matrix.weights[None], None, self._salted(at), None)
             dropped = block.with_weights(values[0])
             return dropped if values.is_cuda else Operator(host().drop_zeros(dropped.matrix))
         return DenseRows(native.activate(block.matrix, block.rows, self._salted(at), None), None)
 
-    def _salted(self, block: int) -> Activation:
-        if self.dropout is None:
-            return None
-        kind, rate, seed, clock = self.dropout
-        return kind, rate, seed ^ block << 32, clock
+    def _salted(self, block: int) -> Activation | None:
+        return self.dropout and self.dropout._replace(seed=self.dropout.seed ^ block << 32)
 
 
 @dataclass(slots=True)
@@ -115,22 +114,16 @@ class Multiply(Step):
 
     weight: Tensor
 
-    def forward(self, native: Backend, batch: Batch, h: Tensor) -> tuple[Tensor, None]:
-        return native.dense_product(h, None, self.weight, False, self.bias, self.activation, None), None
+    def forward(self, run: Pass, h: Tensor) -> Trace:
+        return Trace(
+            run.native.dense_product(h, None, self.weight, False, self.bias, self.activation, None), h
+        )
 
-    def backward(
-        self,
-        native: Backend,
-        batch: Batch,
-        h: Tensor,
-        saved: None,
-        gradient: Tensor,
-        below: Activation,
-        wanted: Gradients,
-    ) -> Tensor:
-        if (out := wanted.get(id(self.weight))) is not None:
-            native.weight_gradient(h, None, gradient, out)
-        return native.dense_product(gradient, None, self.weight, True, None, below, h if below else None)
+    def backward(self, run: Pass, trace: Trace, gradient: Tensor, below: Activation | None) -> Tensor:
+        h = trace.input
+        if (out := run.wanted.get(id(self.weight))) is not None:
+            run.native.weight_gradient(h, None, gradient, out)
+        return run.native.dense_product(gradient, None, self.weight, True, None, below, h if below else None)
 
 
 @dataclass(slots=True)
@@ -140,28 +133,18 @@ class Propagate(Step):
     level: int
     parts: int = 1
 
-    def forward(self, native: Backend, batch: Batch, h: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, run: Pass, h: Tensor) -> Trace:
         if self.parts > 1:
             h = h.view(-1, h.shape[1] // self.parts)
-        return native.sparse_product(
-            batch.operators[self.level].matrix, h, self.bias, self.activation, None
-        ), h
+        matrix = run.batch.operators[self.level].matrix
+        return Trace(run.native.sparse_product(matrix, h, self.bias, self.activation, None), h)
 
-    def backward(
-        self,
-        native: Backend,
-        batch: Batch,
-        h: Tensor,
-        saved: Tensor,
-        gradient: Tensor,
-        below: Activation,
-        wanted: Gradients,
-    ) -> Tensor:
-        operator = batch.operators[self.level]
-        if id(operator.matrix[2]) in wanted:
-            wanted[id(operator.matrix[2])] = native.entry_gradient(operator.matrix, gradient, saved)
-        result = native.sparse_product(operator.transposed, gradient, None, below, saved if below else None)
-        return result.view(h.shape) if self.parts > 1 else result
+    def backward(self, run: Pass, trace: Trace, gradient: Tensor, below: Activation | None) -> Tensor:
+        operator, h = run.batch.operators[self.level], trace.input
+        if (key := id(operator.matrix.weights)) in run.wanted:
+            run.wanted[key] = run.native.entry_gradient(operator.matrix, gradient, h)
+        result = run.native.sparse_product(operator.transposed, gradient, None, below, h if below else None)
+        return result.view(-1, h.shape[1] * self.parts) if self.parts > 1 else result
 
 
 @dataclass(slots=True)
@@ -170,32 +153,32 @@ class Attend(Step):
 
     level: int
     vectors: Tensor
-    dropout: Activation = None
+    dropout: Activation | None = None
 
-    def forward(self, native: Backend, batch: Batch, h: Tensor) -> tuple[Tensor, Tensor]:
-        matrix = batch.operators[self.level].matrix
-        return native.attend(matrix, h, self.vectors, self.dropout, self.bias, self.activation)
+    def forward(self, run: Pass, h: Tensor) -> Trace:
+        matrix = run.batch.operators[self.level].matrix
+        result, scores = run.native.attend(matrix, h, self.vectors, self.dropout, self.bias, self.activation)
+        return Trace(result, h, scores)
 
-    def backward(
-        self,
-        native: Backend,
-        batch: Batch,
-        h: Tensor,
-        saved: Tensor,
-        gradient: Tensor,
-        below: Activation,
-        wanted: Gradients,
-    ) -> Tensor:
-        operator = batch.operators[self.level]
-        key = id(operator.matrix[2])
-        by_input, by_scores, by_weights = native.attend_backward(
-            operator.matrix, h, self.vectors, self.dropout, operator.reversed, saved, gradient, key in wanted
+    def backward(self, run: Pass, trace: Trace, gradient: Tensor, below: Activation | None) -> Tensor:
+        operator, h = run.batch.operators[self.level], trace.input
+        key = id(operator.matrix.weights)
+        by_input, by_scores, by_weights = run.native.attend_backward(
+            operator.matrix,
+            h,
+            self.vectors,
+            self.dropout,
+            operator.reversed,
+            trace.scores,
+            gradient,
+            key in run.wanted,
         )
         if by_weights is not None:
-            wanted[key] = by_weights
-        if (out := wanted.get(id(self.vectors))) is not None:
+            run.wanted[key] = by_weights
+        if (out := run.wanted.get(id(self.vectors))) is not None:
             heads, width = len(out) // 2, out.shape[1]
-            native.weight_gradient(by_scores, None, h, every_pair := h.new_empty(2 * heads, heads * width))
+            every_pair = h.new_empty(2 * heads, heads * width)
+            run.native.weight_gradient(by_scores, None, h, every_pair)
             own_head = every_pair.view(2, heads, heads, width).diagonal(dim1=1, dim2=2)
             out.view(2, heads, width).copy_(own_head.transpose(1, 2))
         return by_input
@@ -203,5 +186,5 @@ class Attend(Step):
 
 def _length(block: Block) -> int:
     if isinstance(block, Operator):
-        return len(block.matrix[0]) - 1
+        return len(block)
     return len(block.matrix if block.rows is None else block.rows)

@@ -8,10 +8,12 @@ from gbd._utils.words import suggestion
 from gbd.attacks import Backdoor
 from gbd.data import Graphs, GraphSet, NodeGraph, Split
 from gbd.data.graphs import check_graphs
+from gbd.data.task import TASKS
 from gbd.defenses import Defense
 from gbd.errors import DataError, SettingError
 from gbd.evaluation import graph, node_protocols
 from gbd.evaluation.node import evaluate_nodes
+from gbd.evaluation.victim import TRUSTED, Training, trained_victim
 from gbd.methods.method import Method
 from gbd.methods.registry import find
 from gbd.training import Model, resolve_settings
@@ -21,11 +23,14 @@ __all__ = ["evaluate", "prepare", "protocol_name"]
 
 D = TypeVar("D", bound=GraphSet | NodeGraph)
 
+_PREPARE: dict[str, Any] = {"graph": graph.prepare_graphs, "node": node_protocols.prepare_nodes}
+_MEASURE = {"graph": graph.evaluate_graphs, "node": evaluate_nodes}
+
 
 def protocol_name(data: Graphs, protocol: str | None = None) -> str:
     """The protocol's checked name or, for None, that of the usual one for the task."""
     check_graphs(data)
-    known = graph.PROTOCOLS if data.task == "graph" else node_protocols.PROTOCOLS
+    known = TASKS[data.task].protocols
     if protocol is not None and protocol not in known:
         raise SettingError(f"unknown {data.task} protocol {protocol!r}{suggestion(str(protocol), known)}")
     if protocol == "own" and data.split is None:
@@ -37,8 +42,7 @@ def protocol_name(data: Graphs, protocol: str | None = None) -> str:
 def prepare(data: D, seed: int = 0, protocol: str | None = None) -> tuple[D, Split]:
     """Return the data and the split of a named protocol, by default the usual one for the task."""
     protocol = protocol_name(data, protocol)
-    prepare_task: Any = graph.prepare_graphs if data.task == "graph" else node_protocols.prepare_nodes
-    return prepare_task(data, seed_number(seed), protocol)
+    return _PREPARE[data.task](data, seed_number(seed), protocol)
 
 
 @torch_defaults()
@@ -49,6 +53,7 @@ def evaluate(
     seed: int = 0,
     *,
     all_at_once: bool = False,
+    trusted: float = TRUSTED,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train `model` on the poisoned and on the clean data, and return one flat record of JSON values.
@@ -56,7 +61,8 @@ def evaluate(
     `model` and `settings` are those of `gbd.train`. A `defense` given by name has its default settings. The
     record holds the metrics, the attack's details, and every setting under a key such as `attack.rate` or
     `train.epochs`. With `all_at_once`, test nodes are triggered together, not one at a time; graphs never
-    affect each other.
+    affect each other. A defense that repairs the victim gets the share `trusted` of the clean training
+    examples.
     """
     if not isinstance(backdoor, Backdoor):
         raise TypeError(f"backdoor must come from an attack's fit(), not be a {type(backdoor).__name__}")
@@ -67,15 +73,14 @@ def evaluate(
         raise TypeError(f"defense must be a name or an object such as gbd.defenses.MAD(), not {defense!r}")
     if not len(backdoor.clean_split.test):
         raise DataError("split.test is empty, so there is nothing to measure the attack on")
-    if backdoor.data.task == "graph":
-        metrics, victim = graph.evaluate_graphs(backdoor, model, defense, seed, **settings)
-    else:
-        metrics, victim = evaluate_nodes(backdoor, model, defense, seed, all_at_once=all_at_once, **settings)
+    training = Training(model, seed, settings)
+    victim = trained_victim(backdoor, training, defense, trusted)
+    metrics = _MEASURE[backdoor.data.task](backdoor, training, victim, all_at_once) | victim.facts
     asked = resolve_settings(model, backdoor.data, **{k: v for k, v in settings.items() if k in SETTINGS})
     described = {
         **backdoor.details,
         "degree_features": backdoor.data.degree_features,
-        "epochs_trained": len(victim.history),
+        "epochs_trained": len(victim.fit.history),
         "seed": seed,
         **_described("attack", backdoor.attack),
         "attack.seed": backdoor.seed,
@@ -84,7 +89,7 @@ def evaluate(
         # A defense may train in its own way, or in several stages, of which this is the last.
         **{
             f"defense_train.{name}": value
-            for name, value in victim.settings.items()
+            for name, value in victim.fit.settings.items()
             if value != asked.get(name)
         },
     }

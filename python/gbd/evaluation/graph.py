@@ -9,12 +9,11 @@ from torch import Tensor
 
 from gbd.attacks import Backdoor
 from gbd.data import GraphSet, Split
-from gbd.defenses import Defense, Guard
+from gbd.defenses import Guard
 from gbd.errors import DataError
-from gbd.evaluation.metrics import Predictions, attack_metrics, defense_facts, detector_metrics
-from gbd.training import Fit, Model, train
+from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
+from gbd.evaluation.victim import Training, Victim
 
-PROTOCOLS = ("stratified", "own")
 _FRACTIONS = (0.8, 0.1, 0.1)
 
 
@@ -25,16 +24,15 @@ def prepare_graphs(data: GraphSet, seed: int, protocol: str) -> tuple[GraphSet, 
 
 
 def evaluate_graphs(
-    backdoor: Backdoor[GraphSet], model: Model, defense: Defense | None, seed: int, **settings: Any
-) -> tuple[dict[str, Any], Fit]:
-    """The metrics, and the victim that they describe. The control is trained and asked with no defense."""
+    backdoor: Backdoor[GraphSet], training: Training, victim: Victim, all_at_once: bool
+) -> dict[str, Any]:
+    """The control is trained and asked with no defense. Graphs never affect each other, however triggered."""
     data, split = backdoor.clean_data, backdoor.clean_split
     ids = split.test[data.y[split.test] >= 0]
     if not len(ids):
         raise DataError("split.test has no labelled graph, so there is nothing to measure the attack on")
-    guard = None if defense is None else defense.fit(backdoor.data, backdoor.split, seed)
     tests = data.select(ids), backdoor.trigger(data, ids).select(ids)
-    control = train(model, data, split, seed=seed, **settings)
+    control, guard = training.on(data, split), victim.guard
     cost = {"clean_model_epochs_trained": len(control.history)}
 
     def classify(predict: Callable[[GraphSet], Tensor], inputs: Sequence[GraphSet] = tests) -> Predictions:
@@ -51,11 +49,9 @@ def evaluate_graphs(
         )
 
     if guard is None:
-        victim = train(model, backdoor.data, backdoor.split, seed=seed, **settings)
-        return compare(classify(victim.predict), classify(control.predict)) | cost, victim
-    victim = guard.train(model, *guard.sanitize(backdoor.data, backdoor.split), seed, **settings)
+        return compare(classify(victim.fit.predict), classify(control.predict)) | cost
     filtered = [guard.filter(graphs) for graphs in tests]
-    guarded = classify(partial(guard.predict, victim), filtered)
+    guarded = classify(partial(guard.predict, victim.fit), filtered)
     # A filter or a vote can move predictions towards the target by itself; this shows by how much.
     through_defense = compare(guarded, classify(partial(guard.predict, control), filtered))
     return {
@@ -64,9 +60,8 @@ def evaluate_graphs(
         "clean_model_accuracy_defended": through_defense["clean_model_accuracy"],
         **_detection(guard, backdoor),
         **(_filtering(tests, filtered) if guard.filters else {}),
-        **defense_facts(guard),
         **cost,
-    }, victim
+    }
 
 
 def _filtering(tests: Sequence[GraphSet], filtered: Sequence[GraphSet]) -> dict[str, float]:

@@ -5,7 +5,6 @@ from typing import Any
 
 from torch import Tensor
 
-from gbd.defenses import Guard
 from gbd.kernels import top_cutoff
 
 
@@ -58,12 +57,6 @@ def detector_metrics(scores: Tensor, flags: Tensor, poisoned: Tensor) -> dict[st
         else _share(scores[poisoned] > top_cutoff(scores[~poisoned], 0.01)),
         "auroc": _auroc(scores, poisoned),
     }
-
-
-def defense_facts(guard: Guard) -> dict[str, Any]:
-    """The settings that the defense took for this data, and its conclusions."""
-    settings = {f"defense.{name}": value for name, value in guard.defense.settings().items()}
-    return settings | guard.defense.conclusions(guard.state)
 
 
 def _share(hits: Tensor) -> float | None:

@@ -12,32 +12,22 @@ from gbd.attacks.node.base import training_graph, with_fixed_features
 from gbd.data import Adjacency, NodeGraph
 from gbd.data.columns import join, take
 from gbd.data.tensors import offsets_of
-from gbd.defenses import Defense, Guard
-from gbd.evaluation.metrics import Predictions, attack_metrics, defense_facts, detector_metrics
+from gbd.defenses import Guard
+from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
 from gbd.evaluation.node_protocols import halves
 from gbd.evaluation.node_targets import logits_of, logits_when_triggered
+from gbd.evaluation.victim import Training, Victim
 from gbd.methods.signal import pruned
-from gbd.training import Fit, train
+from gbd.training import Fit
 
 
 def evaluate_nodes(
-    backdoor: Backdoor,
-    model: Any,
-    defense: Defense | None,
-    seed: int,
-    *,
-    all_at_once: bool,
-    **settings: Any,
-) -> tuple[dict[str, Any], Fit]:
-    """The metrics, and the victim. The clean model has no defense, so it shows what the trigger does."""
+    backdoor: Backdoor, training: Training, victim: Victim, all_at_once: bool
+) -> dict[str, Any]:
+    """The clean model has no defense, so it shows what the trigger does."""
     clean, clean_split = with_fixed_features(backdoor.clean_data), backdoor.clean_split
     measured, attacked = halves(clean, clean_split)
-
-    data, split, guard = backdoor.data, backdoor.split, None
-    if defense is not None:
-        guard = defense.fit(data, split, seed)
-        data, split = guard.sanitize(data, split)
-    victim = (guard.train if guard else train)(model, data, split, seed, **settings)
+    (model, seed, settings), guard = training, victim.guard
 
     def predictions(fit: Fit, graph: NodeGraph, guard: Guard | None) -> tuple[Predictions, Tensor]:
         plain = logits_of(fit, guard, graph, torch.cat([measured, attacked])).argmax(1)
@@ -48,7 +38,7 @@ def evaluate_nodes(
         return Predictions(plain[: len(measured)], triggered.argmax(1)), plain[len(measured) :]
 
     def control() -> State:
-        fit = train(model, training_graph(clean, clean_split), clean_split, seed, **settings)
+        fit = training.on(training_graph(clean, clean_split), clean_split)
         return vars(predictions(fit, clean, None)[0])
 
     if memo.is_active() and isinstance(model, str):  # one control serves every defense of a study
@@ -58,7 +48,9 @@ def evaluate_nodes(
         of_control = memo.remember("control", key, control)
     else:
         of_control = control()
-    of_victim, untriggered = predictions(victim, with_test_edges(data, clean, clean_split.test), guard)
+    of_victim, untriggered = predictions(
+        victim.fit, with_test_edges(victim.data, clean, clean_split.test), guard
+    )
     metrics = attack_metrics(
         target=backdoor.truth.target,
         clean_labels=clean.y[measured],
@@ -67,11 +59,9 @@ def evaluate_nodes(
         control=Predictions(**{name: classes.to(clean.device) for name, classes in of_control.items()}),
         untriggered=untriggered,
     )
-    if guard is not None:
-        metrics |= defense_facts(guard)
-        if guard.signals:
-            metrics |= _detection(guard, backdoor.data, backdoor.truth)
-    return {**metrics, "all_at_once": all_at_once}, victim
+    if guard is not None and guard.signals:
+        metrics |= _detection(guard, backdoor.data, backdoor.truth)
+    return {**metrics, "all_at_once": all_at_once}
 
 
 def with_test_edges(graph: NodeGraph, clean: NodeGraph, test: Tensor) -> NodeGraph:

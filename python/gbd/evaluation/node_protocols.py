@@ -8,7 +8,6 @@ from gbd.data import NodeGraph, Split
 from gbd.errors import DataError
 from gbd.methods.tuning import SYNTHETIC, benchmark, published_name
 
-PROTOCOLS = ("inductive", "80-20", "own")
 _SCALED = ("cora", "pubmed", "flickr", SYNTHETIC)
 _PUBLISHED_SEED = 10  # the attack papers split with this seed, whatever the seed of the run
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from gbd._native import resolve_device
 from gbd.data import GraphSet, NodeGraph
+from gbd.data.task import TASKS
+from gbd.engine import resolve_device
 from gbd.errors import SettingError
 from gbd.evaluation import protocol_name
+from gbd.evaluation.victim import TRUSTED
 from gbd.experiments import methods, options
 from gbd.experiments.presets import Probe
 from gbd.experiments.run import Run, gbd_identity
@@ -127,25 +129,37 @@ def _run(
     model = picked["model"]
     training = {key: value for key, value in values.items() if key in options.TRAINING} | model.settings
     training = {key: None if value == "none" else value for key, value in training.items()}
-    evaluation = {key: value for key, value in values.items() if key in options.EVALUATION}
-    for key, value in evaluation.items():
-        if not isinstance(value, bool):
-            raise SettingError(f"{key} must be true or false, not {value!r}")
-        if value and start.data.task != "node":
-            raise SettingError(f"{key} is for node classification, and {start.data.name} is a set of graphs")
+    defense = method("defense")
     return Run(
         variant="",
         seed=start.seed,
         source=start.source,
         protocol=None if start.source.saved else protocol_name(start.data, values.get("protocol")),
         attack=method("attack"),
-        defense=method("defense"),
+        defense=defense,
         model=model.name,
-        settings=training | {key: True for key, value in evaluation.items() if value},
+        settings=training | _evaluation(values, start.data, defense),
         training=resolve_settings(model.name, start.data, **training),
         device=str(resolve_device(str(values.get("device", "cpu")))),
         probe=probe,
     )
+
+
+def _evaluation(values: dict[str, Any], data: GraphSet | NodeGraph, defense: Any) -> dict[str, Any]:
+    """The settings that bear on this run, so that it is shared with studies that leave the others out."""
+    settings: dict[str, Any] = {}
+    if not isinstance(all_at_once := values.get("all_at_once", False), bool):
+        raise SettingError(f"all_at_once must be true or false, not {all_at_once!r}")
+    if all_at_once and TASKS[data.task].pools:
+        raise SettingError(f"all_at_once is for node classification, and {data.name} is a set of graphs")
+    if all_at_once:
+        settings["all_at_once"] = True
+    trusted = values.get("trusted", TRUSTED)
+    if type(trusted) not in (int, float) or not 0 < trusted <= 1:
+        raise SettingError(f"trusted must be a share above 0 and at most 1, not {trusted!r}")
+    if defense and defense.overrides("repair"):
+        settings["trusted"] = trusted
+    return settings
 
 
 def _variant(run: Run) -> str:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gbd.attacks import Backdoor
+from gbd.data.task import TASKS
 
 _LEGIBLE_NODES = 24
 _LEGIBLE_DEGREE = 4
@@ -17,7 +18,7 @@ def trigger_example(backdoor: Backdoor) -> dict[str, Any] | None:
     data, ids = backdoor.clean_data, backdoor.clean_split.test
     if not len(ids):
         return None
-    if data.task == "graph":
+    if TASKS[data.task].pools:
         sizes = data.node_offsets.diff()[ids]
         before = data.select(ids[(sizes - _LEGIBLE_NODES).abs().argmin()][None])
         after = backdoor.trigger(before, [0])

@@ -16,7 +16,7 @@ from gbd.experiments.study import Choice
 from gbd.methods import registry
 from gbd.methods.method import Method
 from gbd.methods.tuning import Tuned
-from gbd.models.architecture import model_name
+from gbd.models import model_name
 
 _BASES = {"attack": Attack, "defense": Defense}
 
@@ -94,7 +94,7 @@ def build(role: registry.Kind, choice: Choice, shared: Mapping[str, Any], data: 
         if value == "none" and name in fields and NoneType in get_args(fields[name].annotation):
             settings[name] = None  # TOML has no null
     method = choice.name(**settings)
-    if method.task not in ("any", data.task):
+    if not method.suits(data):
         suited = [name for name, entry in registry.entries(role).items() if entry.task in ("any", data.task)]
         raise SettingError(
             f"the {role} {method.label()} is for {method.task} classification, and {data.name} for "

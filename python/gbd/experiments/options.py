@@ -48,7 +48,10 @@ TRAINING = {
     "head": Option("{true,false}", "Whether a linear classifier follows the last layer."),
 }
 
-EVALUATION = {"all_at_once": Option("{true,false}", "Trigger all attacked nodes together, not each alone.")}
+EVALUATION = {
+    "all_at_once": Option("{true,false}", "Trigger all attacked nodes together, not each alone."),
+    "trusted": Option("NUMBER", "The share of clean training examples that a repair may use. Default: 0.1."),
+}
 
 RUNNER = {
     "out": Option("DIR", "The folder for the records. The same command resumes in it."),

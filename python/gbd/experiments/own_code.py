@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 import gbd
-from gbd._native import host
+from gbd.engine import native_source_hash
 
 _NO_PART_IN_RESULTS = ("cli", "report")
 _THIS_PROCESS = uuid.uuid4().hex
@@ -16,7 +16,7 @@ _THIS_PROCESS = uuid.uuid4().hex
 @cache
 def own_code() -> str:
     """A hash of the Python and the C++ source. It is kept until `cache_clear`, and so through a study."""
-    home, summary = Path(gbd.__file__).parent, hashlib.sha256(host().source_hash().encode())
+    home, summary = Path(gbd.__file__).parent, hashlib.sha256(native_source_hash().encode())
     for file in sorted(home.rglob("*.py")):
         if file.relative_to(home).parts[0] not in _NO_PART_IN_RESULTS:
             summary.update(file.read_bytes())

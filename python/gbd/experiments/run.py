@@ -85,7 +85,7 @@ class Run:
             "device": self.device,
             **{f"{role}.{name}": value for role, each in settings.items() for name, value in each.items()},
             **{f"{role}_caveat": each.caveat for role, each in methods.items() if each.caveat},
-            **{key: True for key in self.settings if key not in self.training},
+            **{key: value for key, value in self.settings.items() if key not in self.training},
             "data.fingerprint": self.source.fingerprint,
             **({"backdoor.fingerprint": self.source.key} if self.source.saved else {}),
             **{f"{role}.code": code_fingerprint(code) for role, code in self.user_code().items()},

@@ -34,7 +34,7 @@ def upgraded(data: D) -> D:
         encoded = encode_categories(edge_labels)  # type: ignore[arg-type]
         named = after_attributes(edge_attr[:, : -len(encoded.names)], encoded)
         data = data.trusted_replace(edge_feature_names=_names_of(edge_attr, named))
-    if data.name.startswith("synthetic-") and data.task == "node":
+    if data.name.startswith("synthetic-"):
         return data.trusted_replace(published="synthetic-citations")
     return data.trusted_replace(published=published_as(data.adjacency, data.num_features, data.num_classes))
 

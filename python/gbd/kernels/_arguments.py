@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gbd._native.graphs import Packed
 from gbd._utils.numbers import whole_number
-from gbd.data import Graphs, GraphSet
+from gbd.data import Graphs
 from gbd.data.graphs import check_graphs
 from gbd.data.tensors import as_integers, as_tensor
 from gbd.errors import DataError, SettingError
@@ -55,11 +55,7 @@ def _nearest_ratio(value: float) -> Fraction:
 def packed(data: Graphs) -> Packed:
     """A NodeGraph is a set of one graph."""
     check_graphs(data)
-    offsets = data.adjacency.offsets
-    node_offsets = (
-        data.node_offsets if isinstance(data, GraphSet) else offsets.new_tensor([0, data.num_nodes])
-    )
-    return node_offsets, offsets, data.adjacency.neighbors
+    return data.node_offsets, data.adjacency.offsets, data.adjacency.neighbors
 
 
 def numbers(value: Array, name: str, shape: Shape) -> Tensor:

@@ -42,6 +42,13 @@ class Defense(Tuned):
         """Train the victim on the sanitized data."""
         return train(model, view.data, view.split, seed=view.seed, **settings)
 
+    def repair(self, state: State, fit: Fit, trusted: View) -> Fit:
+        """A better victim, from the trained one and the few clean examples in `trusted.split.train`.
+
+        `fit` is a copy, which may be changed in place.
+        """
+        return fit
+
     def predict(self, state: State, fit: Fit, data: Any, ids: Tensor | None) -> Tensor:
         """The victim's logits for filtered data, which comes without labels."""
         return fit.predict(data, ids)

@@ -1,6 +1,7 @@
 """A fitted defense: it cleans the training data, and filters other data at inference."""
 
 import threading
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -15,7 +16,7 @@ from gbd.archive import PathLike, State, save_state
 from gbd.archive.state import check_holds_no_other, state_bytes
 from gbd.data import Split
 from gbd.data.alignment import aligned_with
-from gbd.data.graphs import check_graphs, check_trainable
+from gbd.data.graphs import check_trainable
 from gbd.errors import DataError, SettingError
 from gbd.methods.signal import Signal, changes, checked, count, for_each_example, pruned
 from gbd.methods.view import Data, View, restrict, without_labels
@@ -46,7 +47,7 @@ class Guard:
     @torch_defaults()
     def fitted(cls, defense: "Defense", data: Data, split: Split, seed: int) -> "Guard":
         """Run a defense on the restricted view of `data`."""
-        _check_task(defense, data)
+        defense.check_task(data, "defense")
         check_trainable(data, split)
         view, origins = restrict(data, split, seed := seed_number(seed))
         with seeded(seed, data.device, needed=not defense.is_builtin()):
@@ -97,7 +98,7 @@ class Guard:
     @torch_defaults()
     def sanitize(self, data: D, split: Split) -> tuple[D, Split]:
         """The fitted data without its suspect edges, and the split without its suspect labels."""
-        _check_task(self.defense, data)
+        self.defense.check_task(data, "defense")
         ours, theirs = self.data.adjacency, data.adjacency
         if not (ours.offsets.equal(theirs.offsets) and ours.neighbors.equal(theirs.neighbors)):
             raise DataError("data is not what this guard was fitted on; use filter() for other data")
@@ -147,6 +148,24 @@ class Guard:
         with seeded(seed := seed_number(seed), data.device, needed=not self.defense.is_builtin()):
             return self.defense.train(self.state, replace(view, seed=seed), model, **settings)
 
+    @property
+    def repairs(self) -> bool:
+        """Whether `repair` can change a model, and so needs trusted examples."""
+        return self.defense.stage != "inference" and self.defense.overrides("repair")
+
+    @torch_defaults()
+    def repair(self, fit: Fit, data: Data, split: Split, seed: int = 0) -> Fit:
+        """The trained model, repaired with `split.train` as the trusted examples. `fit` is left as it is."""
+        if not self.repairs:
+            return fit
+        check_trainable(data := self._aligned(data), split)
+        trusted, _ = restrict(data, split, seed := seed_number(seed))
+        with seeded(seed, data.device, needed=not self.defense.is_builtin()):
+            repaired = self.defense.repair(self.state, replace(fit, model=deepcopy(fit.model)), trusted)
+        if not isinstance(repaired, Fit):
+            raise TypeError(f"repair must return a Fit, not {type(repaired).__name__}")
+        return repaired
+
     @torch_defaults()
     def predict(self, fit: Fit, data: Data, ids: Tensor | None = None) -> Tensor:
         """`fit.predict` on filtered data, in the defense's own way where it has one."""
@@ -181,7 +200,7 @@ class Guard:
         return [signal for signal in self.signals if signal.unit != "edge"] or self.signals
 
     def _aligned(self, data: D) -> D:
-        _check_task(self.defense, data)
+        self.defense.check_task(data, "defense")
         return aligned_with(data, self.data, "the guard")
 
     def _flagged(self, signals: list[Signal]) -> Tensor:
@@ -204,11 +223,3 @@ def _reviewed(defense: "Defense", state: State, view: View) -> tuple[list[Signal
         reviewed = defense.review(state, view)  # which is an `inspect`
     draws = generator_states(view.data.device) != before
     return checked(reviewed, view.data), draws
-
-
-def _check_task(defense: "Defense", data: Data) -> None:
-    check_graphs(data)
-    if defense.task not in ("any", data.task):
-        raise SettingError(
-            f"defense {defense.label()!r} is for {defense.task} classification, not {data.task}s"
-        )

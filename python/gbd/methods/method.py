@@ -4,6 +4,8 @@ from typing import Any, ClassVar, Literal
 
 from gbd._utils.provenance import code_fingerprint
 from gbd._utils.settings import Settings
+from gbd.data.graphs import check_graphs
+from gbd.errors import SettingError
 from gbd.methods.registry import is_listed
 
 
@@ -19,6 +21,19 @@ class Method(Settings):
     def is_builtin(cls) -> bool:
         """Whether it is gbd's own, and so draws from no global generator. A user's subclass is not."""
         return is_listed(cls)
+
+    @classmethod
+    def suits(cls, data: Any) -> bool:
+        """Whether it is for that data's task."""
+        return cls.task in ("any", data.task)
+
+    def check_task(self, data: Any, role: str) -> None:
+        """Refuse what is no container, or is one of the other task."""
+        check_graphs(data)
+        if not self.suits(data):
+            raise SettingError(
+                f"{role} {self.label()!r} is for {self.task} classification, not {data.task} classification"
+            )
 
     def check(self, data: Any, split: Any) -> None:
         """Raise `SettingError` if the settings do not suit this data. A study asks before any training."""

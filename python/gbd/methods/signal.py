@@ -6,7 +6,7 @@ from typing import Literal, TypeVar, get_args
 import torch
 from torch import Tensor
 
-from gbd.data import Graphs, GraphSet
+from gbd.data import Graphs
 from gbd.data.entries import with_entries
 from gbd.data.features import check_finite
 from gbd.data.tensors import as_integers, as_tensor, check_range
@@ -61,7 +61,7 @@ def checked(signals: list[Signal], data: Graphs) -> list[Signal]:
         name = f"signal {signal.reason!r}"
         if signal.unit not in get_args(Unit):
             raise SettingError(f"{name} has unit {signal.unit!r}; use node, edge or graph")
-        if signal.unit == "graph" and data.task == "node":
+        if signal.unit not in ("node", "edge", data.task):
             raise SettingError(f"{name} has unit 'graph', but the data is one graph; use node or edge")
         shape = (count(data, signal.unit),)
         if signal.scores.shape != shape or signal.flags.shape != shape or signal.flags.dtype != torch.bool:
@@ -103,9 +103,7 @@ def mended(data: D, signals: list[Signal]) -> D:
 def _flagged_nodes(signal: Signal, data: Graphs) -> Tensor:
     if signal.unit == "edge":
         return data.edge_index[:, signal.flags].unique()
-    flags = (
-        signal.flags[data.batch] if isinstance(data, GraphSet) and signal.unit == "graph" else signal.flags
-    )
+    flags = signal.flags[data.example_of_node] if signal.unit == "graph" else signal.flags
     return flags.nonzero().flatten()
 
 
@@ -138,9 +136,7 @@ def for_each_example(values: Tensor, unit: Unit, data: Graphs) -> Tensor:
     """The largest of these non-negative values that belongs to each labelled thing: node, or graph."""
     if unit == "edge":
         values = _largest(values.repeat(2), data.edge_index.flatten(), data.num_nodes)
-    if unit != "graph" and isinstance(data, GraphSet):
-        values = _largest(values, data.batch, len(data))
-    return values
+    return values if unit == data.task else _largest(values, data.example_of_node, len(data))
 
 
 def _largest(values: Tensor, groups: Tensor, size: int) -> Tensor:

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from gbd.data import Graphs, GraphSet, NodeGraph, Split
 from gbd.data.labels import UNLABELLED
-from gbd.data.tensors import gather_ranges
 from gbd.methods.signal import Unit
 
 Data = GraphSet | NodeGraph
@@ -32,17 +31,13 @@ def restrict(data: Data, split: Split, seed: int) -> tuple[View, dict[Unit, Tens
     split = split.to(data.device)
     labelled = torch.cat([split.train, split.val])
     y = torch.full_like(data.y, UNLABELLED).index_copy_(0, labelled, data.y[labelled])
-    visible = y != UNLABELLED
-    if isinstance(data, NodeGraph):
-        visible = torch.ones_like(visible).index_fill_(0, split.test, False)
-    ids = visible.nonzero().flatten()
+    ids = data.known_in_training(split).nonzero().flatten()
     ids = ids[torch.randperm(len(ids), generator=torch.Generator().manual_seed(seed))]
 
     places = torch.arange(len(data.adjacency.neighbors), device=data.device)
     part = without_labels(data)
     part = part.trusted_replace(y=y, edge_attrs={**part.edge_attrs, "place": places}).select(ids)
-    nodes = ids if isinstance(data, NodeGraph) else gather_ranges(data.node_offsets, ids)[0]
-    origins: dict[Unit, Any] = {"graph": ids, "node": nodes, "edge": part.edge_attrs["place"]}
+    origins: dict[Unit, Any] = {"graph": ids, "node": data.nodes_of(ids), "edge": part.edge_attrs["place"]}
 
     renamed = torch.empty_like(y).index_copy_(0, ids, torch.arange(len(ids), device=data.device))
     parts = (renamed[old].sort().values for old in (split.train, split.val))
@@ -52,6 +47,5 @@ def restrict(data: Data, split: Split, seed: int) -> tuple[View, dict[Unit, Tens
 def without_labels(data: D) -> D:
     """Without labels, and without whatever else could give them away."""
     blank = torch.full_like(data.y, UNLABELLED)
-    names = ["ids", "origin", *(["node_ids"] if isinstance(data, GraphSet) else [])]
     attributes = {"node_attrs": {}, "edge_attrs": data.edge_weights, "graph_attrs": {}}
-    return data.trusted_replace(y=blank, split=None, notes=(), **dict.fromkeys(names), **attributes)
+    return data.without_names().trusted_replace(y=blank, split=None, origin=None, notes=(), **attributes)

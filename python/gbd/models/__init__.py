@@ -3,8 +3,8 @@
 from typing import Any
 
 from gbd.data import GraphSet, NodeGraph
+from gbd.engine.dense import matmul
 from gbd.engine.plan import Batch, Plan
-from gbd.engine.rectified import matmul
 from gbd.models.architecture import NAMES, Architecture, model_name, model_settings
 from gbd.models.network import Network
 

@@ -7,9 +7,11 @@ from pydantic import Field
 
 from gbd._utils.settings import Settings
 from gbd._utils.words import suggestion
+from gbd.data.task import TASKS
 from gbd.errors import SettingError
 
 NAMES = ("gcn", "gin", "gat", "sage")
+_ATTENTION_HEADS = 8
 
 
 class ModelSettings(Settings):
@@ -44,6 +46,16 @@ class Architecture:
     self_loops: bool
     head: bool
 
+    @property
+    def pools(self) -> bool:
+        """Whether the nodes of a graph are pooled."""
+        return TASKS[self.task].pools
+
+    @property
+    def inner_dropout(self) -> float:
+        """The rate between the layers. A network that pools drops only after the pooling."""
+        return 0.0 if self.pools else self.dropout
+
 
 def model_name(name: str) -> str:
     known = name.lower().removeprefix("graph")
@@ -54,13 +66,11 @@ def model_name(name: str) -> str:
 
 def model_settings(name: str, task: str, **given: Any) -> dict[str, Any]:
     """Every setting of a named model: those given, checked, and the task's protocol for the rest."""
-    heads = 8 if name == "gat" else 1
-    if task == "graph":
-        defaults = {"hidden": 64 // heads, "layers": 3, "heads": heads, "head": True}
-    else:
-        defaults = {"hidden": 32, "layers": 2, "heads": heads, "head": False}
-    settings = ModelSettings(**{**defaults, **given}).settings()
-    if task == "graph" and not settings["head"]:
+    usual = {**TASKS[task].network, "heads": 1}
+    if name == "gat":
+        usual |= {"heads": _ATTENTION_HEADS, "hidden": TASKS[task].attention_hidden}
+    settings = ModelSettings(**{**usual, **given}).settings()
+    if TASKS[task].pools and not settings["head"]:
         raise SettingError("head cannot be off for graph classification")
     if name != "gcn" and not settings["self_loops"]:
         raise SettingError(f"self_loops can be off for gcn only, not for {name}")

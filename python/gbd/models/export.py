@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric import nn as pyg
 
-from gbd.models.layers import ELU
+from gbd._native.layers import ELU
 
 if TYPE_CHECKING:
     from gbd.models.network import Network
@@ -21,7 +21,7 @@ class PyGModel(nn.Module):
     def __init__(self, network: "Network") -> None:
         super().__init__()
         design, first = network.design, network.layers[0]
-        self.pools = design.task == "graph"
+        self.pools = design.pools
         self.convs = nn.ModuleList()
         for layer in network.layers:
             with _WITHOUT_WEIGHTS:
@@ -29,7 +29,7 @@ class PyGModel(nn.Module):
             self.convs.append(_filled(convolution, state, first.weight.device))
         self.activation = nn.ELU() if first.nonlinearity == ELU else nn.ReLU()
         self.dropout = nn.Dropout(design.dropout)
-        self.input_dropout = nn.Dropout(design.dropout if first.drops_inputs and not self.pools else 0.0)
+        self.input_dropout = nn.Dropout(design.inner_dropout * first.drops_inputs)
         self.classifier = None
         if design.head:
             head = nn.Linear(len(network.weight), design.classes, device=_WITHOUT_WEIGHTS)

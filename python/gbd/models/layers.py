@@ -9,13 +9,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Generator, Tensor, nn
 
-from gbd._native.layers import Activation
+from gbd import engine
+from gbd._native.layers import ELU, RECTIFY, RELU, Activation
 from gbd.engine.neighbourhood import Messages
 from gbd.engine.repeatable import rows_at
 from gbd.engine.steps import Attend, Multiply, Propagate, Step
 from gbd.models.architecture import Architecture
-
-RELU, ELU = 1, 2
 
 
 def uniform(bound: float, generator: Generator, *shape: int) -> nn.Parameter:
@@ -23,8 +22,8 @@ def uniform(bound: float, generator: Generator, *shape: int) -> nn.Parameter:
 
 
 def linear(inputs: int, outputs: int, generator: Generator) -> tuple[nn.Parameter, nn.Parameter]:
-    bound = max(inputs, 1) ** -0.5
-    return uniform(bound, generator, inputs, outputs), uniform(bound, generator, outputs)
+    weight, bias = engine.linear(inputs, outputs, generator)
+    return nn.Parameter(weight), nn.Parameter(bias)
 
 
 def glorot(inputs: int, outputs: int, generator: Generator) -> nn.Parameter:
@@ -55,7 +54,7 @@ class Layer(nn.Module):
         """The operator's weights: for each node's own entry, and for each message."""
         raise NotImplementedError
 
-    def steps(self, level: int, activation: Activation, dropout: Activation) -> list[Step]:
+    def steps(self, level: int, activation: Activation | None, dropout: Activation | None) -> list[Step]:
         return [Propagate(level, self.parts, bias=self.bias, activation=activation)]
 
     def to_pyg(self, layers: Any) -> tuple[nn.Module, dict[str, Tensor]]:
@@ -91,9 +90,9 @@ class GIN(Layer):
     def coefficients(self, messages: Messages) -> tuple[Tensor, Tensor]:
         return torch.ones_like(messages.unseen), messages.weight
 
-    def steps(self, level: int, activation: Activation, dropout: Activation) -> list[Step]:
+    def steps(self, level: int, activation: Activation | None, dropout: Activation | None) -> list[Step]:
         return [
-            Propagate(level, bias=self.inner_bias, activation=(RELU, 0.0, 0, None)),
+            Propagate(level, bias=self.inner_bias, activation=RECTIFY),
             Multiply(self.outer_weight, bias=self.bias, activation=activation),
         ]
 
@@ -142,12 +141,13 @@ class GAT(Layer):
     def coefficients(self, messages: Messages) -> tuple[Tensor, Tensor]:
         return torch.ones_like(messages.unseen), messages.weight * (messages.receiver != messages.sender)
 
-    def steps(self, level: int, activation: Activation, dropout: Activation) -> list[Step]:
+    def steps(self, level: int, activation: Activation | None, dropout: Activation | None) -> list[Step]:
         return [Attend(level, self.vectors, dropout, bias=self.bias, activation=activation)]
 
     def to_pyg(self, layers: Any) -> tuple[nn.Module, dict[str, Tensor]]:
-        rate = self.design.dropout if self.design.task == "node" else 0.0
-        layer = layers.GATConv(self.inputs, self.outputs // self.heads, self.heads, dropout=rate)
+        layer = layers.GATConv(
+            self.inputs, self.outputs // self.heads, self.heads, dropout=self.design.inner_dropout
+        )
         sources, targets = self.vectors[None].chunk(2, dim=1)
         return layer, {"lin.weight": self.weight.T, "att_src": sources, "att_dst": targets, "bias": self.bias}
 

@@ -1,12 +1,13 @@
 """A stack of layers, for graph or for node classification."""
 
+from collections.abc import Callable
 from itertools import count
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from gbd._native.layers import Activation
+from gbd._native.layers import IDENTITY, Activation
 from gbd._utils.global_state import torch_defaults
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.tensors import as_ids
@@ -66,23 +67,24 @@ class Network(nn.Module):
     def steps(self, clock: Tensor | None = None, seed: int = 0, *, depth: int | None = None) -> list[Step]:
         """The chain, or its first `depth` layers; with dropout if a `clock` gives the step to draw for."""
         design, salts = self.design, count(seed << 8 & 2**64 - 1)
-        rate = design.dropout if clock is not None else 0.0
-        inner_rate = rate if design.task == "node" else 0.0
+        rate, inner_rate = (0.0, 0.0) if clock is None else (design.dropout, design.inner_dropout)
 
-        def activation(nonlinearity: int, rate: float) -> Activation:
-            return (nonlinearity, rate, next(salts) % 2**64, clock) if nonlinearity or rate else None
+        def activation(nonlinearity: int, rate: float) -> Activation | None:
+            return (
+                Activation(nonlinearity, rate, next(salts) % 2**64, clock) if nonlinearity or rate else None
+            )
 
         steps: list[Step] = []
         for level, layer in enumerate(self.layers[:depth]):
             if level:
                 steps.append(Multiply(layer.weight))
             else:
-                steps.append(Project(layer.weight, activation(0, inner_rate * layer.drops_inputs)))
+                steps.append(Project(layer.weight, activation(IDENTITY, inner_rate * layer.drops_inputs)))
             hidden = design.head or level < design.layers - 1
             after = activation(layer.nonlinearity, inner_rate) if hidden else None
-            steps += layer.steps(level, after, activation(0, inner_rate))
-        if depth is None and design.task == "graph":
-            steps.append(Propagate(design.layers, activation=activation(0, rate)))
+            steps += layer.steps(level, after, activation(IDENTITY, inner_rate))
+        if depth is None and design.pools:
+            steps.append(Propagate(design.layers, activation=activation(IDENTITY, rate)))
         if depth is None and design.head:
             steps.append(Multiply(self.weight, bias=self.bias))
         return steps
@@ -102,7 +104,7 @@ class Network(nn.Module):
         with `layers[0].weight`. `edge_weight` goes with the data's `edge_index`. All three take gradients.
         """
         self._check_inputs(batch, x, edge_weight, projected)
-        if layer is not None and not (self.design.task == "node" and 1 <= layer <= self.depth):
+        if layer is not None and (self.design.pools or not 1 <= layer <= self.depth):
             raise SettingError(f"layer must be from 1 to {self.depth}, in a network for nodes")
         drops = self.training and self.design.dropout > 0
         if projected is not None and drops and self.layers[0].drops_inputs:
@@ -112,6 +114,13 @@ class Network(nn.Module):
         varied = batch.varied(x, projected, edge_weight)
         result = chain.differentiable(self.steps(clock, depth=layer), varied, parameters)
         return result if layer is None else rows_at(result, batch.places(layer))
+
+    def aggregations(self, batch: Batch, by_logits: Callable[[Tensor], Tensor]) -> list[chain.Aggregated]:
+        """From the last layer down: what each one's nodes send and what they sum, and a gradient for both.
+
+        `by_logits` turns the logits, without dropout, into a loss's gradient for them. Not for GAT.
+        """
+        return chain.aggregations(self.steps(), batch, by_logits)
 
     def _check_inputs(
         self, batch: Batch, x: Tensor | None, edge_weight: Tensor | None, projected: Tensor | None

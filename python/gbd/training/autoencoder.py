@@ -6,12 +6,8 @@ import torch
 from torch import Tensor
 
 from gbd import memo
-from gbd._native import reusing_memory
 from gbd.archive import State, digest
-from gbd.engine.adam import Adam
-from gbd.engine.features import Block
-from gbd.engine.rectified import FeatureRows, affine, rectified
-from gbd.models.layers import linear
+from gbd.engine import Adam, Block, FeatureRows, affine, linear, rectified, reusing_memory
 
 _CHUNK = 4096  # rows in a pass; each step still sums the gradient of all rows
 _WIDEST = 1536  # keeps the size linear in the number of features
@@ -44,9 +40,7 @@ def _fit(x: Tensor, epochs: int, seed: int) -> State:
     outer, inner = (max(1, thirds * min(features, _WIDEST) // 3) for thirds in (2, 1))
     generator = torch.Generator().manual_seed(seed)
     shapes = pairwise([features, outer, inner, outer, features])
-    layers = [
-        part.detach().to(x.device).requires_grad_() for shape in shapes for part in linear(*shape, generator)
-    ]
+    layers = [part.to(x.device).requires_grad_() for shape in shapes for part in linear(*shape, generator)]
     optimiser, chunks = Adam(layers, _RATE), _chunks(x)
     # A sigmoid suits only features within [0, 1]. A few rows outside it, as triggers are, change nothing.
     within = sum(int(((rows.to_dense() - 0.5).abs_().amax(1) <= 0.5).sum()) for _, rows in chunks)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.chunks import chunks
+from gbd.data.task import TASKS
 from gbd.models import Network
 from gbd.training.modules import ModulePlan
 
@@ -21,7 +22,7 @@ def plan_for(model: nn.Module, data: GraphSet | NodeGraph, ids: Tensor) -> Any:
 def inference_batches(plan: Any, data: GraphSet | NodeGraph, ids: Tensor) -> Iterator[Any]:
     """Batches that cover `ids` in order."""
     rows = plan.rows(ids)
-    if isinstance(data, GraphSet):
+    if TASKS[data.task].pools:
         for places in chunks(data.node_offsets.diff()[ids], _NODES_IN_A_BATCH):
             yield plan.cut(rows[places.to(rows.device)])
     elif len(ids):

@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from gbd import memo
-from gbd._native import resolve_device
 from gbd._utils.global_state import seeded, torch_defaults
 from gbd._utils.numbers import seed_number
 from gbd._utils.provenance import code_fingerprint
@@ -18,6 +17,7 @@ from gbd.archive import digest
 from gbd.data import GraphSet, NodeGraph, Split
 from gbd.data.graphs import check_trainable
 from gbd.data.tensors import as_ids
+from gbd.engine import resolve_device
 from gbd.models import Network, build
 from gbd.models.architecture import ModelSettings
 from gbd.training import loop

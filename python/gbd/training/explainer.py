@@ -5,19 +5,13 @@ prediction, plus the mean and the mean entropy of the graph's mask. No term join
 element by element, so a batch gives what its graphs give one by one. The constants are PyG's.
 """
 
-from typing import cast
-
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet
 from gbd.data.chunks import chunks
-from gbd.data.tensors import gather_ranges
-from gbd.engine import chain
-from gbd.engine.adam import Adam
-from gbd.engine.steps import Gradients
+from gbd.engine import Adam, reusing_memory
 from gbd.models import Network
 
 STARTING_SPREAD = 0.1
@@ -34,7 +28,7 @@ def node_importance(
     """How much each node matters to the prediction for its graph, from 0 to 1, given the starting logits."""
     importance = torch.empty_like(start)
     for ids in chunks(data.node_offsets.diff(), _CHUNK_NODES[data.device.type]):
-        nodes, _ = gather_ranges(data.node_offsets, ids)
+        nodes = data.nodes_of(ids)
         importance[nodes] = _explain(network, data.select(ids), start[nodes], steps, lr)
     return importance
 
@@ -56,20 +50,14 @@ def _explain(network: Network, graphs: GraphSet, logits: Tensor, steps: int, lr:
     projected = graphs.x @ network.layers[0].weight.detach()
     predicted = network(batch).argmax(1)
     optimizer = Adam([logits], lr)
-    masked = torch.empty_like(projected)
-    native, layers, batch = backend(masked), network.steps(None), batch.varied(None, masked, None)
     # The penalties average over the nodes that the first step finds to matter.
     penalty_share = torch.zeros_like(logits)
     for step in range(steps):
         mask = logits.sigmoid()
-        torch.mul(projected, mask[:, None], out=masked)
-        tape: chain.Tape = []
+        masked = (projected * mask[:, None]).requires_grad_()
         with torch.enable_grad():
-            output = chain.forward(native, layers, batch, tape).requires_grad_()
-            (by_output,) = torch.autograd.grad(cross_entropy(output, predicted, reduction="sum"), output)
-        wanted: Gradients = {id(masked): None}
-        chain.backward(native, layers, batch, tape, by_output, wanted)
-        by_mask = cast(Tensor, wanted[id(masked)]).mul_(projected).sum(1)
+            loss = cross_entropy(network(batch, projected=masked), predicted, reduction="sum")
+        by_mask = torch.autograd.grad(loss, masked)[0].mul_(projected).sum(1)
         if step == 0:
             matters = by_mask != 0
         # The entropy's derivative with respect to the mask is minus the logit.

@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet, NodeGraph, Split
+from gbd.data.task import TASKS
+from gbd.engine import reusing_memory
 from gbd.engine.capture import recorder_for
+from gbd.engine.loss import add_cross_entropy
 from gbd.engine.padding import PaddedSteps
 from gbd.engine.stepper import Stepper
 from gbd.errors import SettingError
@@ -45,7 +47,8 @@ def run(
     batch_size = settings["batch_size"]
     recorder = recorder_for(data.device) if isinstance(model, Network) and not (loss or augment) else None
     padded = None
-    if recorder and batch_size and isinstance(data, GraphSet) and not data.x.is_sparse:
+    pools = TASKS[data.task].pools
+    if recorder and batch_size and pools and not data.x.is_sparse:
         padded = PaddedSteps(stepper, data, recorder)
     plan = plan_for(
         model, data, torch.cat([split.val, watched] if padded else [split.train, split.val, watched])
@@ -56,7 +59,7 @@ def run(
     tracking = list(inference_batches(plan, data, watched))
     shuffler = torch.Generator().manual_seed(seed)
     epochs = Epochs(stepper, plan, data.y, split.train, batch_size, shuffler, loss, recorder, padded)
-    one_batch = data.task == "node" and not batch_size and not augment
+    one_batch = not (pools or batch_size or augment)
     # A recorded step cannot start from a product that the validation before it made.
     if one_batch and not recorder and isinstance(stepper, Stepper) and stepper.reuses_projection:
         plan.share_inputs([epochs.whole()[0], *validation])
@@ -112,4 +115,4 @@ def _logits(stepper: Any, batches: list[Any]) -> Tensor:
 
 def _validate(stepper: Any, batches: list[Any], y: Tensor, totals: Tensor) -> None:
     """Leaves the summed loss and the number of right predictions in `totals`."""
-    backend(y).cross_entropy(_logits(stepper, batches), y, totals.zero_(), False)
+    add_cross_entropy(_logits(stepper, batches), y, totals.zero_())

@@ -12,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from gbd.data import GraphSet, NodeGraph
 from gbd.data.graphs import WEIGHT_NAMES
+from gbd.data.task import TASKS
 from gbd.data.tensors import as_ids
 from gbd.errors import SettingError
 
@@ -28,7 +29,7 @@ class ModulePlan:
     """Builds the arguments that `forward` names: `(data)`, or `(x, edge_index)` and perhaps more."""
 
     def __init__(self, module: nn.Module, data: GraphSet | NodeGraph) -> None:
-        self.data = data
+        self.data, self.pools = data, TASKS[data.task].pools
         named = _named_parameters(module)
         required = [p.name for p in named if p.default is p.empty]
         self.takes_data = len(required) == 1 and "edge_index" not in (p.name for p in named)
@@ -43,7 +44,7 @@ class ModulePlan:
         if name in given:
             return name if required or given[name] is not None else None
         only_guess = required and parameter is named[2] and "batch" not in (p.name for p in named)
-        if self.data.task == "graph" and (name == "batch" or only_guess):
+        if self.pools and (name == "batch" or only_guess):
             return "batch"
         if required:
             raise SettingError(
@@ -56,7 +57,7 @@ class ModulePlan:
         return as_ids(ids, len(self.data), "ids").to(self.data.device)
 
     def cut(self, rows: Tensor) -> "Inputs":
-        if isinstance(self.data, GraphSet):
+        if self.pools:
             return Inputs(self, self.data.select(rows), slice(None))
         return Inputs(self, self.data, rows)
 
@@ -69,11 +70,11 @@ class ModulePlan:
             if tensor is not None
         }
         if self.takes_data:
-            whole = part.to_pyg_batch() if isinstance(part, GraphSet) else part.to_pyg()
+            whole: Any = cast(GraphSet, part).to_pyg_batch() if self.pools else part.to_pyg()
             whole.y = None
             return Arguments((whole.update(given),), {})
-        if isinstance(part, GraphSet):
-            given["batch"] = part.batch
+        if self.pools:
+            given["batch"] = part.example_of_node
         edge_index = part.edge_index.clone() if part is self.data else part.edge_index
         return Arguments(
             (given["x"], edge_index), {name: given.get(key) for name, key in self.fields.items()}

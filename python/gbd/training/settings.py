@@ -10,6 +10,7 @@ from torch import nn
 from gbd._utils.settings import Settings
 from gbd._utils.words import suggestion
 from gbd.data import GraphSet, NodeGraph
+from gbd.data.task import TASKS
 from gbd.errors import SettingError
 from gbd.models import Network
 from gbd.models.architecture import ModelSettings, model_name, model_settings
@@ -37,10 +38,6 @@ class LoopSettings(Settings):
     """The validation figure that picks the best epoch."""
 
 
-PROTOCOLS: dict[str, dict[str, Any]] = {
-    "graph": {"patience": 20, "batch_size": 32, "weight_decay": 0.0, "monitor": "loss"},
-    "node": {"patience": None, "batch_size": None, "weight_decay": 5e-4, "monitor": "accuracy"},
-}
 SETTINGS = (*LoopSettings.model_fields, *ModelSettings.model_fields)
 
 
@@ -50,7 +47,7 @@ def resolve_settings(model: Model, data: GraphSet | NodeGraph, **given: Any) -> 
         if key not in SETTINGS:
             raise SettingError(f"training has no setting {key!r}{suggestion(key, SETTINGS)}")
     shape = {key: given.pop(key) for key in ModelSettings.model_fields if key in given}
-    loop = LoopSettings(**{**PROTOCOLS[data.task], **given}).settings()
+    loop = LoopSettings(**{**TASKS[data.task].training, **given}).settings()
     if isinstance(model, str):
         name = model_name(model)
         return {"model": name, **loop, **model_settings(name, data.task, **shape)}

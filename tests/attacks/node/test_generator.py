@@ -8,9 +8,9 @@ from gbd.attacks.node import dpgba
 from gbd.attacks.node.base import training_graph
 from gbd.attacks.node.detector import Detector
 from gbd.attacks.node.generator import new_weights
-from gbd.attacks.node.learned import Scene
+from gbd.attacks.node.learned import Round
 from gbd.attacks.node.surrogate import Stage, Surrogate
-from gbd.engine.rectified import FeatureRows
+from gbd.engine.dense import FeatureRows
 from tests.node_cases import TARGET, attack, prepared
 
 PAIRS = [(1, 0), (2, 0), (2, 1)]
@@ -80,7 +80,7 @@ def scene_for():
         surrogate = Surrogate(graph, features, 16, 0.01, 0)
         stage = Stage(surrogate, graph, split, TARGET, hosts, method.links(30, graph.device))
         draft = method.draft(weights, features[hosts])
-        return graph, split, weights, Scene(surrogate, stage, draft, draft.rows(slice(8)).detach())
+        return graph, split, weights, Round(surrogate, stage, draft, draft.rows(slice(8)).detach())
 
     return make
 
@@ -94,13 +94,15 @@ def test_the_loss_and_every_gradient_match_the_direct_form(name, settings, scene
     monkeypatch.setattr(dpgba, "Detector", lambda *given: detectors.append(Detector(*given)) or detectors[0])
     monkeypatch.setattr(dpgba, "_SIMILARITIES_AT_A_TIME", 1)
     method = attack(name, **settings).for_data(prepared()[0])
-    graph, split, weights, scene = scene_for(method)
-    ours = method.loss(graph, split, 0, torch.Generator().manual_seed(0))(scene)
+    graph, split, weights, current = scene_for(method)
+    ours = method.loss(graph, split, 0, torch.Generator().manual_seed(0))(current)
 
-    stage, variant = scene.stage, settings.get("arxiv_variant", False)
+    stage, variant = current.stage, settings.get("arxiv_variant", False)
     rows, edges = direct_triggers(weights, graph.x[stage.hosts], variant)
     assert 0 < edges.mean() < 1
-    hidden, logits = direct_gcn(scene.surrogate.network, graph, stage.hosts, rows, edges, 3 if variant else 1)
+    hidden, logits = direct_gcn(
+        current.surrogate.network, graph, stage.hosts, rows, edges, 3 if variant else 1
+    )
     if name == "gta":
         direct = cross_entropy(logits[stage.ids], stage.labels)
     elif name == "ugba":
@@ -116,15 +118,15 @@ def test_the_loss_and_every_gradient_match_the_direct_form(name, settings, scene
 
 
 def test_the_surrogate_steps_on_the_gradient_of_the_poisoned_graph(scene_for):
-    graph, _, _, scene = scene_for(attack("gta").for_data(prepared()[0]))
-    network, stage = scene.surrogate.network, scene.stage
-    rows, edges = scene.draft.rows().detach(), scene.draft.edges.detach()
+    graph, _, _, current = scene_for(attack("gta").for_data(prepared()[0]))
+    network, stage = current.surrogate.network, current.stage
+    rows, edges = current.draft.rows().detach(), current.draft.edges.detach()
     for _ in range(2):
         logits = direct_gcn(network, graph, stage.hosts, rows, edges, 1)[1]
         wanted = torch.autograd.grad(
             cross_entropy(logits[stage.ids], stage.labels), list(network.parameters())
         )
-        scene.surrogate.step(stage, rows, edges)
+        current.surrogate.step(stage, rows, edges)
         torch.testing.assert_close([parameter.grad for parameter in network.parameters()], list(wanted))
 
 

@@ -7,11 +7,9 @@ with no flip left has rows of -1.
 import torch
 from torch import Tensor
 
-from gbd._native import backend, reusing_memory
 from gbd.data import GraphSet
 from gbd.data.chunks import chunks
-from gbd.engine import chain
-from gbd.engine.steps import Propagate
+from gbd.engine import matmul, reusing_memory
 from gbd.errors import DataError
 from gbd.kernels import insert_trigger
 from gbd.models import Network
@@ -72,7 +70,7 @@ def _best_flips(network: Network, graphs: GraphSet, earlier: Tensor) -> Tensor:
     by_edge = (part.split(edge_counts) for part in (places, leaf[u] | leaf[v]))
     flips = []
     for left, right, edges, needed, done in zip(*by_node, *by_edge, earlier.tolist(), strict=True):
-        one_way = backend(left).dense_product(left, None, right, True, None, None, None)
+        one_way = matmul(left, right.T)
         gain = (one_way + one_way.T).contiguous()
         gain.view(-1).index_copy_(0, edges, gain.take(edges).neg_().masked_fill_(needed, -torch.inf))
         gain.fill_diagonal_(-torch.inf)
@@ -99,20 +97,15 @@ def _gradient_factors(network: Network, graphs: GraphSet) -> tuple[Tensor, Tenso
     A layer computes Z = S (A + I) S P, where S holds the degrees to the power of -1/2. If G is the gradient
     for Z, the message adds (S G)[u] @ (S P)[v] directly, and a term in u alone through u's degree.
     """
-    native, steps, batch = backend(graphs.y), network.steps(), network.plan(graphs, compress=False).batch()
-    tape: chain.Tape = []
-    logits = chain.forward(native, steps, batch, tape)
-    gradient = logits.softmax(1) - torch.nn.functional.one_hot(graphs.y, graphs.num_classes)
+    labels = torch.nn.functional.one_hot(graphs.y, graphs.num_classes)
+    batch = network.plan(graphs, compress=False).batch()
     scale = (graphs.adjacency.degree[:, None] + 1.0).rsqrt()
     by_scale, lefts, rights = torch.zeros_like(scale), [], []
-    for at in range(len(steps) - 1, 0, -1):
-        step, (h, saved) = steps[at], tape[at]
-        by_input = step.backward(native, batch, h, saved, gradient, steps[at - 1].activation, {})
-        if isinstance(step, Propagate) and step.level < network.depth:
-            z = native.sparse_product(batch.operators[step.level].matrix, h, None, None, None)
-            by_scale += z.mul_(gradient).addcmul_(by_input, h).sum(1, keepdim=True)
-            lefts.append(scale * gradient)
-            rights.append(scale * h)
-        gradient = by_input
+    for layer in network.aggregations(batch, lambda logits: logits.softmax(1) - labels):
+        by_scale += (
+            layer.summed.mul_(layer.by_summed).addcmul_(layer.by_sent, layer.sent).sum(1, keepdim=True)
+        )
+        lefts.append(scale * layer.by_summed)
+        rights.append(scale * layer.sent)
     by_degree = -0.5 * scale.square() * by_scale
     return torch.cat([*lefts, by_degree], 1), torch.cat([*rights, torch.ones_like(scale)], 1)

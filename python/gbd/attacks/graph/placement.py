@@ -10,7 +10,6 @@ from gbd.attacks.graph.streams import Stream
 from gbd.attacks.graph.subgraph import SubgraphAttack
 from gbd.attacks.graph.surrogate import ask_surrogate
 from gbd.data import GraphSet
-from gbd.data.tensors import gather_ranges
 from gbd.kernels import farthest_points, lowest_degree_nodes, random_nodes
 from gbd.models import Network
 from gbd.training.explainer import STARTING_SPREAD, lowest_nodes, node_importance
@@ -60,7 +59,7 @@ class LIA(SubgraphAttack):
         def explain(network: Network) -> Tensor:
             # Drawn for the whole set, so that a graph's nodes do not depend on which others are triggered.
             noise = Stream.EXPLAINER.generator(seed).standard_normal(data.num_nodes, np.float32)
-            start = torch.from_numpy(noise).to(data.device)[gather_ranges(data.node_offsets, ids)[0]]
+            start = torch.from_numpy(noise).to(data.device)[data.nodes_of(ids)]
             return node_importance(network, graphs, STARTING_SPREAD * start, steps, lr)
 
         importance = ask_surrogate(

@@ -123,7 +123,7 @@ def with_fixed_features(data: NodeGraph) -> NodeGraph:
 
 def visible_nodes(graph: NodeGraph, split: Split) -> Tensor:
     """All but the test nodes."""
-    return torch.ones_like(graph.y).index_fill_(0, split.test, 0).nonzero().flatten()
+    return graph.known_in_training(split).nonzero().flatten()
 
 
 def dense_rows(data: NodeGraph, ids: Tensor) -> Tensor:

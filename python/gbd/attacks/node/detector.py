@@ -1,14 +1,14 @@
 """DPGBA's own detector of triggers, which its generator learns to fool."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from gbd._native import backend
 from gbd.attacks.node.generator import Draft
 from gbd.attacks.node.surrogate import WEIGHT_DECAY
-from gbd.engine.rectified import RECTIFY
-from gbd.models.layers import linear
+from gbd.engine import Perceptron, cross_entropy_gradient
 from gbd.training import Adam
 
 FAKE, REAL = 0, 1
@@ -18,31 +18,18 @@ class Detector:
     """A perceptron with one hidden layer that tells `fakes` trigger rows from as many of the `real` rows."""
 
     def __init__(self, real: Tensor, fakes: int, hidden: int, lr: float, generator: torch.Generator) -> None:
-        layers = (*linear(real.shape[1], hidden, generator), *linear(hidden, 2, generator))
-        self.layers = [part.detach().to(real.device) for part in layers]
-        self._gradients = [torch.empty_like(part) for part in self.layers]
-        for part, gradient in zip(self.layers, self._gradients, strict=True):
-            part.grad = gradient
+        self._network = Perceptron.new([real.shape[1], hidden, 2], generator, real.device)
+        self.layers = self._network.layers
         self._optimiser, self._generator = Adam(self.layers, lr, WEIGHT_DECAY), generator
         self._rows = torch.cat([real.new_empty(fakes, real.shape[1]), real])
         self._labels = torch.tensor([FAKE, REAL], device=real.device).repeat_interleave(fakes)
 
     def train(self, fakes: Tensor, steps: int) -> None:
-        """The gradients are written out, as autograd would take longer than these small steps do."""
-        count, native = len(fakes), backend(fakes)
-        self._rows[:count] = fakes
-        first, first_bias, second, second_bias = self.layers
-        by_first, by_first_bias, by_second, by_second_bias = self._gradients
+        self._rows[: len(fakes)] = fakes
         totals = fakes.new_zeros(2, dtype=torch.float64)
-        for rows in self.batches(count, steps).to(fakes.device):
-            hidden = native.dense_product(self._rows, rows, first, False, first_bias, RECTIFY, None)
-            logits = native.dense_product(hidden, None, second, False, second_bias, None, None)
-            gradient = native.cross_entropy(logits, self._labels, totals, True)
-            native.weight_gradient(hidden, None, gradient, by_second)
-            native.column_sums(gradient, by_second_bias)
-            gradient = native.dense_product(gradient, None, second, True, None, RECTIFY, hidden)
-            native.weight_gradient(self._rows, rows, gradient, by_first)
-            native.column_sums(gradient, by_first_bias)
+        by_logits = partial(cross_entropy_gradient, y=self._labels, totals=totals)
+        for rows in self.batches(len(fakes), steps).to(fakes.device):
+            self._network.backward(self._rows, rows, by_logits)
             self._optimiser.step()
 
     def batches(self, count: int, steps: int) -> Tensor:

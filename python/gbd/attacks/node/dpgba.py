@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 from gbd.attacks.node.base import visible_nodes
 from gbd.attacks.node.detector import Detector
 from gbd.attacks.node.generator import Draft, Weights
-from gbd.attacks.node.learned import LearnedAttack, Loss, Scene
+from gbd.attacks.node.learned import LearnedAttack, Loss, Round
 from gbd.data import NodeGraph, Split
 from gbd.data.columns import take
 from gbd.errors import SettingError
@@ -72,15 +72,15 @@ class DPGBA(LearnedAttack):
         ordinary = self._ordinary_rows(take(graph.x, visible_nodes(graph, split)), seed)
         detector = Detector(ordinary, self.budget * self.size, self.hidden, self.lr, generator)
 
-        def of(scene: Scene) -> Tensor:
-            detector.train(scene.training_rows.flatten(0, 1), self.detector_steps)
-            hosts = len(scene.stage.hosts)
-            log_chance = scene.output().log_softmax(1)[:, self.target]
+        def of(current: Round) -> Tensor:
+            detector.train(current.training_rows.flatten(0, 1), self.detector_steps)
+            hosts = len(current.stage.hosts)
+            log_chance = current.output().log_softmax(1)[:, self.target]
             miss = -((1 + log_chance[:hosts].detach().exp().neg().exp()) * log_chance[:hosts]).mean()
             return (
                 self.target_weight * miss
-                + self.detector_weight * detector.suspicion(scene.draft)
-                + self.embedding_weight * self._embedding_loss(scene, log_chance[hosts:].detach())
+                + self.detector_weight * detector.suspicion(current.draft)
+                + self.embedding_weight * self._embedding_loss(current, log_chance[hosts:].detach())
             )
 
         return of
@@ -91,11 +91,11 @@ class DPGBA(LearnedAttack):
         within = gaps <= (self.band * errors.std(correction=0)).maximum(gaps.min())
         return x.index_select(0, within.nonzero().flatten()).to_dense()
 
-    def _embedding_loss(self, scene: Scene, supervised_chance: Tensor) -> Tensor:
-        count, embeddings = len(scene.stage.hosts), scene.output(layer=1)
+    def _embedding_loss(self, current: Round, supervised_chance: Tensor) -> Tensor:
+        count, embeddings = len(current.stage.hosts), current.output(layer=1)
         # A trigger reaches the first layer of its host alone, so the supervised nodes' is a constant.
         hosts, supervised = normalize(embeddings[:count]), normalize(embeddings[count:].detach())
-        in_target = scene.stage.labels[count:] == self.target
+        in_target = current.stage.labels[count:] == self.target
         anchors = supervised[in_target][supervised_chance[in_target].argsort(descending=True)[:_ANCHORS]]
 
         to_anchors = hosts @ anchors.T

@@ -10,10 +10,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from gbd.engine.features import Block
-from gbd.engine.rectified import affine, rectified
+from gbd.engine import Block, affine, linear, rectified
 from gbd.models import matmul
-from gbd.models.layers import linear
 
 Weights = Mapping[str, Tensor]
 
@@ -27,7 +25,7 @@ def new_weights(features: int, width: int, size: int, generator: torch.Generator
     }
     weights = {}
     for name, shape in shapes.items():
-        weights[name], weights[f"{name}_bias"] = (part.detach() for part in linear(*shape, generator))
+        weights[name], weights[f"{name}_bias"] = linear(*shape, generator)
     return weights
 
 

@@ -14,4 +14,4 @@ class GTA(LearnedAttack):
     steps_together = True
 
     def loss(self, graph: NodeGraph, split: Split, seed: int, generator: torch.Generator) -> Loss:
-        return lambda scene: cross_entropy(scene.output(), scene.stage.labels)
+        return lambda current: cross_entropy(current.output(), current.stage.labels)

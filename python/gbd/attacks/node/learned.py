@@ -10,19 +10,18 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from gbd._native import reusing_memory
 from gbd.archive import State
 from gbd.attacks.node.base import NodeAttack, Triggers, first_node_links, sample, training_graph
 from gbd.attacks.node.generator import Draft, Weights, new_weights
 from gbd.attacks.node.surrogate import WEIGHT_DECAY, Stage, Surrogate, check_loss
 from gbd.data import NodeGraph, Split
-from gbd.engine.rectified import FeatureRows
+from gbd.engine import FeatureRows, reusing_memory
 from gbd.methods.tuning import TUNED, Amount, Count, benchmark
 from gbd.training import Adam
 
 
 @dataclass
-class Scene:
+class Round:
     """What a loss is made from in one epoch. The training hosts come first among `stage.hosts`."""
 
     surrogate: Surrogate
@@ -40,7 +39,7 @@ class Scene:
         return self.draft.times(self.surrogate.first_weight.detach())
 
 
-Loss = Callable[[Scene], Tensor]
+Loss = Callable[[Round], Tensor]
 
 
 class LearnedAttack(NodeAttack):
@@ -116,7 +115,7 @@ class LearnedAttack(NodeAttack):
                 rows, edges = draft.rows(slice(len(hosts))), draft.edges[: len(hosts)].detach()
             if not self.steps_together:
                 surrogate.step(poisoned, rows, edges)
-            loss = loss_of(Scene(surrogate, stage, draft, rows))
+            loss = loss_of(Round(surrogate, stage, draft, rows))
             check_loss(loss, epoch)
             optimiser.zero_grad()
             loss.backward(inputs=optimiser.parameters)

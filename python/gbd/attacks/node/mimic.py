@@ -10,7 +10,7 @@ from gbd.archive import State
 from gbd.attacks.node.base import NodeAttack, Triggers, dense_rows, sample, training_graph, visible_nodes
 from gbd.attacks.node.surrogate import Stage, Surrogate
 from gbd.data import NodeGraph, Split
-from gbd.engine.rectified import FeatureRows, affine
+from gbd.engine import FeatureRows, affine
 
 _HIDDEN, _LR = 32, 0.01
 _DONORS, _CANDIDATES = 64, 512

@@ -15,10 +15,10 @@ from gbd.attacks.node.spear_surrogate import ColumnSurrogate
 from gbd.attacks.node.surrogate import WEIGHT_DECAY, check_loss
 from gbd.data import NodeGraph, Split
 from gbd.data.entries import with_entries
+from gbd.engine import linear
 from gbd.errors import SettingError
 from gbd.kernels import entropy
 from gbd.methods.tuning import TUNED, Amount, Count
-from gbd.models.layers import linear
 from gbd.training import Adam, Fit, train
 
 
@@ -85,7 +85,7 @@ class SPEAR(HostAttack):
         pool = pool[~torch.isin(pool, hosts)]
         fresh = (*linear(self.hidden, self.hidden, generator), *linear(self.hidden, self.columns, generator))
         weights = {
-            name: part.detach().to(graph.device).requires_grad_()
+            name: part.to(graph.device).requires_grad_()
             for name, part in zip(("hidden", "hidden_bias", "out", "out_bias"), fresh, strict=True)
         }
         optimiser = Adam(weights.values(), self.lr, WEIGHT_DECAY)

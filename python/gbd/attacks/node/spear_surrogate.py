@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from gbd.attacks.node.base import dense_rows
 from gbd.attacks.node.surrogate import WEIGHT_DECAY
 from gbd.data import NodeGraph, Split
-from gbd.engine.rectified import FeatureRows, affine
+from gbd.engine import FeatureRows, affine
 from gbd.models import build
 from gbd.training import Adam
 

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from gbd.data import NodeGraph, Split
-from gbd.engine.rectified import FeatureRows, affine
+from gbd.engine import FeatureRows, affine
 from gbd.errors import SettingError
 from gbd.kernels import attach_triggers
 from gbd.models import build

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy
 from gbd.attacks.node.base import dense_rows, visible_nodes
 from gbd.attacks.node.clusters import distance_to_centre
 from gbd.attacks.node.generator import Draft, pairs
-from gbd.attacks.node.learned import LearnedAttack, Loss, Scene
+from gbd.attacks.node.learned import LearnedAttack, Loss, Round
 from gbd.data import NodeGraph, Split
 from gbd.methods.tuning import TUNED, Amount, Number
 from gbd.training import train
@@ -70,10 +70,10 @@ class UGBA(LearnedAttack):
         return self.first_hosts(ranked, classes[ranked], in_turns=by_class)
 
     def loss(self, graph: NodeGraph, split: Split, seed: int, generator: torch.Generator) -> Loss:
-        def of(scene: Scene) -> Tensor:
-            cosines = trigger_cosines(scene.draft, dense_rows(graph, scene.stage.hosts))
+        def of(current: Round) -> Tensor:
+            cosines = trigger_cosines(current.draft, dense_rows(graph, current.stage.hosts))
             unlikeness = (self.similarity - cosines).relu().mean()
-            miss = cross_entropy(scene.output(), scene.stage.labels)
+            miss = cross_entropy(current.output(), current.stage.labels)
             return self.target_weight * miss + self.similarity_weight * unlikeness
 
         return of

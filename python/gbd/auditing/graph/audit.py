@@ -6,17 +6,17 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor
 
-from gbd._native import reusing_memory
 from gbd.archive import State
 from gbd.auditing.findings import Sketch, Suspect
 from gbd.auditing.graph.decoys import weigh_edges
-from gbd.auditing.graph.edges import edges_of, fit_kinds, skeleton
+from gbd.auditing.graph.edges import edges_of, fit_node_types, skeleton
 from gbd.auditing.graph.placements import best_placements, trigger_entries
 from gbd.auditing.graph.search import STRONG_EVIDENCE, Search
 from gbd.auditing.task_audit import TaskAudit
 from gbd.data import GraphSet
 from gbd.data.cleaning import Cleaning
 from gbd.data.tensors import gather_ranges
+from gbd.engine import reusing_memory
 from gbd.kernels import prune
 from gbd.methods.guard import Guard
 from gbd.methods.signal import Signal
@@ -45,7 +45,7 @@ class GraphAudit(TaskAudit):
             summary = "The graphs have no edges, and the audit looks only for triggers made of edges."
             nothing = {"scores": torch.full((len(data),), LOWEST_SCORE), "flags": data.y < 0}
             return {"target": None, "summary": summary, "evidence": 0.0, "triggers": [], "seen": nothing}
-        kinds = fit_kinds(data, generator)
+        kinds = fit_node_types(data, generator)
         search = Search(skeleton(data, kinds), generator)
         return {
             "target": search.triggers[0]["target"] if search.triggers else None,
@@ -54,7 +54,7 @@ class GraphAudit(TaskAudit):
             "evidence": search.strongest,
             "triggers": search.triggers,
             "kinds": kinds,
-            "habits": search.habits,
+            "statistics": search.statistics,
             "edge_network": search.edge_network,
             "seen": {"scores": search.scores.clamp(min=LOWEST_SCORE), "flags": search.found_by >= 0},
         }
@@ -146,11 +146,11 @@ def examine(state: State, data: GraphSet) -> Examined:
     graphs = graphs.trusted_replace(edge_attrs={"place": torch.arange(entries)})
     # A graph may hold several copies, so one that held a trigger is searched again without it.
     for _ in range(_MOST_COPIES):
-        weights = weigh_edges(graphs, state["habits"], state["edge_network"])
+        weights = weigh_edges(graphs, state["statistics"], state["edge_network"])
         cut, hit = torch.zeros_like(weights, dtype=torch.bool), torch.zeros_like(ids, dtype=torch.bool)
         for number, trigger in enumerate(state["triggers"]):
             scores, nodes = best_placements(
-                graphs, state["habits"], weights, trigger["pattern"], trigger["judges"]
+                graphs, state["statistics"], weights, trigger["pattern"], trigger["classifiers"]
             )
             result.scores[ids] = result.scores[ids].maximum(scores)
             above = (scores > trigger["cutoff"]) & ~hit

@@ -3,12 +3,12 @@
 import torch
 from torch import Generator, Tensor
 
-from gbd._native.patterns import MOST_PATTERN_NODES
 from gbd.archive import State
 from gbd.auditing.graph.edges import describe, edges_of
 from gbd.auditing.graph.network import balanced_sample, fit_network, log_odds, with_halves
 from gbd.data import GraphSet
 from gbd.kernels import farthest_points, insert_trigger, lowest_degree_nodes, random_nodes
+from gbd.kernels.patterns import MOST_PATTERN_NODES
 
 _DECOYS = 2048
 _NODES_PER_DECOY = 128  # larger graphs get fewer decoys
@@ -55,7 +55,7 @@ def plant(graphs: GraphSet, patterns: Tensor, most: int, generator: Generator) -
     return decoys, (nodes + hosts.node_offsets[:-1, None]).where(nodes >= 0, -1)
 
 
-def fit_edge_network(graphs: GraphSet, habits: State, generator: Generator) -> State:
+def fit_edge_network(graphs: GraphSet, statistics: State, generator: Generator) -> State:
     """A network that gives the log-odds that an edge was planted."""
     decoys, nodes = plant(graphs, random_patterns(generator), _DECOYS, generator)
     edges = edges_of(decoys)
@@ -74,7 +74,7 @@ def fit_edge_network(graphs: GraphSet, habits: State, generator: Generator) -> S
     natives, half = edges_of(graphs), with_halves(graphs).y[graphs.batch]
     natives = natives[:, balanced_sample(half[natives[0]], _NATIVE_EDGES, generator).sort().values]
     return fit_network(
-        torch.cat([*describe(decoys, edges, habits), *describe(graphs, natives, habits)]),
+        torch.cat([*describe(decoys, edges, statistics), *describe(graphs, natives, statistics)]),
         torch.cat([decoys.y[owners[used]], half[natives[0]]]),
         torch.cat([planted, planted.new_zeros(natives.shape[1])]),
         _STEPS,
@@ -82,9 +82,9 @@ def fit_edge_network(graphs: GraphSet, habits: State, generator: Generator) -> S
     )
 
 
-def weigh_edges(graphs: GraphSet, habits: State, network: State) -> Tensor:
+def weigh_edges(graphs: GraphSet, statistics: State, network: State) -> Tensor:
     """For each entry of `edge_index`, the log-odds that its edge was planted."""
     one, other = graphs.edge_index
-    odds = torch.cat([log_odds(network, rows) for rows in describe(graphs, edges_of(graphs), habits)])
+    odds = torch.cat([log_odds(network, rows) for rows in describe(graphs, edges_of(graphs), statistics)])
     weights = torch.full(one.shape, _SELF_LOOP, dtype=torch.float32).masked_scatter_(one < other, odds)
     return weights.maximum(weights[graphs.adjacency.neighbors.argsort(stable=True)])

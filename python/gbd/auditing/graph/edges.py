@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from gbd._native import host
-from gbd._native.patterns import SHARED_COLUMNS
 from gbd.archive import State
 from gbd.data import GraphSet
+from gbd.kernels.patterns import SHARED_COLUMNS, edge_contexts
 
 _KINDS = 128
 _DEGREES = 24  # higher ones are counted together
@@ -16,7 +15,7 @@ _SAMPLED_NODES = 1 << 16
 _CHUNK = 1 << 13
 
 
-def fit_kinds(data: GraphSet, generator: torch.Generator) -> State:
+def fit_node_types(data: GraphSet, generator: torch.Generator) -> State:
     """Sort nodes into kinds by their features: the commonest rows, such as atom types, stand for them."""
     nodes = torch.randperm(data.num_nodes, generator=generator)[:_SAMPLED_NODES]
     key = torch.rand(data.num_features, 2, generator=generator)
@@ -44,13 +43,13 @@ def skeleton(data: GraphSet, kinds: State) -> GraphSet:
     )
 
 
-def kinds_of(graphs: GraphSet) -> Tensor:
+def node_types_of(graphs: GraphSet) -> Tensor:
     return graphs.x[:, 0].long()
 
 
-def fit_habits(graphs: GraphSet) -> State:
+def fit_type_statistics(graphs: GraphSet) -> State:
     """How usual each degree is for a kind of node, as valence is for an atom, and which kinds are linked."""
-    kinds, degree = kinds_of(graphs), graphs.adjacency.degree.clamp(max=_DEGREES - 1)
+    kinds, degree = node_types_of(graphs), graphs.adjacency.degree.clamp(max=_DEGREES - 1)
     counts = torch.bincount(kinds * _DEGREES + degree, minlength=_KINDS * _DEGREES).view(_KINDS, -1).float()
     overall = (counts.sum(0) + 0.1) / (counts.sum() + 0.1 * _DEGREES)
     shares = (counts + 2 * overall) / (counts.sum(1, keepdim=True) + 2)
@@ -72,18 +71,18 @@ def edges_of(graphs: GraphSet) -> Tensor:
 
 
 def describe(
-    graphs: GraphSet, pairs: Tensor, habits: State, absent: Tensor | None = None
+    graphs: GraphSet, pairs: Tensor, statistics: State, absent: Tensor | None = None
 ) -> Iterator[Tensor]:
     """A row of numbers for each of the [2, n] node pairs, a chunk at a time. No id enters it.
 
     The pairs may come in runs as long as the mask `absent`, each described without the links that it marks.
     """
     absent = torch.tensor([False]) if absent is None else absent
-    adjacency, kinds, sizes = graphs.adjacency, kinds_of(graphs), graphs.node_offsets.diff().clamp(min=1)
+    kinds, sizes = node_types_of(graphs), graphs.node_offsets.diff().clamp(min=1)
     of_graphs = torch.stack([sizes, graphs.edge_offsets.diff() / sizes], 1).log1p_()
-    by_kind, by_graph = habits["by_degree"].flatten(0, 1), _degree_ranks(graphs).flatten(0, 1)
+    by_kind, by_graph = statistics["by_degree"].flatten(0, 1), _degree_ranks(graphs).flatten(0, 1)
     for part in pairs.split(_CHUNK - _CHUNK % len(absent), 1):
-        counts = host().edge_contexts(adjacency.offsets, adjacency.neighbors, part.contiguous(), absent)
+        counts = edge_contexts(graphs, part, absent)
         owners, (one, other) = graphs.batch[part[0]], kinds[part]
         degree = counts[:, SHARED_COLUMNS:].unflatten(1, (2, -1))[:, :, 0].clamp(max=_DEGREES - 1).flatten()
         logs = counts.float().log1p_()
@@ -95,7 +94,7 @@ def describe(
         swap = (ends[:, 1] - ends[:, 0]) @ _ranking(ends.shape[2]) > 0
         order = torch.arange(2 * len(ends)) ^ swap.repeat_interleave(2)
         ends = ends.flatten(0, 1).index_select(0, order).view(len(ends), 2 * ends.shape[2])
-        shared = [logs[:, :SHARED_COLUMNS], of_graphs[owners], habits["affinity"][one, other, None]]
+        shared = [logs[:, :SHARED_COLUMNS], of_graphs[owners], statistics["affinity"][one, other, None]]
         yield torch.cat([*shared, ends], 1)
 
 

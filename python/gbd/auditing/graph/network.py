@@ -5,17 +5,14 @@ network has an output for each half, and a row is as suspect as either output fi
 target class holds no trigger, however many graphs are poisoned.
 """
 
-from itertools import pairwise
+from functools import partial
 
 import torch
 from torch import Generator, Tensor
 
-from gbd._native import host
 from gbd.archive import State
 from gbd.data import GraphSet
-from gbd.engine.adam import Adam
-from gbd.engine.rectified import RECTIFY
-from gbd.models.layers import linear
+from gbd.engine import Adam, Perceptron
 
 _WIDTH = 48
 _BATCH = 256
@@ -37,39 +34,24 @@ def balanced_sample(half: Tensor, count: int, generator: Generator) -> Tensor:
 
 
 def fit_network(rows: Tensor, half: Tensor, planted: Tensor, steps: int, generator: Generator) -> State:
-    """Logistic loss on the output of each row's half. Autograd would take longer than the products do."""
+    """Logistic loss on the output of each row's half."""
     mean, spread = rows.mean(0), rows.std(0, correction=0).clamp(min=0.05)
     rows = (rows - mean).div_(spread)
-    shapes = pairwise([rows.shape[1], _WIDTH, _WIDTH, 2])
-    layers = [part.detach() for shape in shapes for part in linear(*shape, generator)]
-    gradients = [torch.empty_like(part) for part in layers]
-    for part, gradient in zip(layers, gradients, strict=True):
-        part.grad = gradient
-    native, optimiser = host(), Adam(layers, _RATE, _DECAY)
+    network = Perceptron.new([rows.shape[1], _WIDTH, _WIDTH, 2], generator, rows.device)
+    optimiser = Adam(network.layers, _RATE, _DECAY)
     truth, share = planted.float()[:, None], torch.nn.functional.one_hot(half, 2).float() / _BATCH
-    for step, batch in enumerate(torch.randint(len(rows), (steps, _BATCH), generator=generator)):
-        values = _forward(layers, rows.index_select(0, batch))
-        error = values.pop().sigmoid_().sub_(truth.index_select(0, batch)).mul_(share.index_select(0, batch))
-        for at in range(len(layers) - 2, -1, -2):
-            below = values.pop()
-            native.weight_gradient(below, None, error, gradients[at])
-            native.column_sums(error, gradients[at + 1])
-            if at:
-                error = native.dense_product(error, None, layers[at], True, None, RECTIFY, below)
+
+    def by_logits(batch: Tensor, logits: Tensor) -> Tensor:
+        return logits.sigmoid_().sub_(truth.index_select(0, batch)).mul_(share.index_select(0, batch))
+
+    for step, batch in enumerate(torch.randint(len(rows), (steps, _BATCH), generator=generator).int()):
+        network.backward(rows, batch, partial(by_logits, batch))
         optimiser.lr = _RATE * (1 - step / steps)
         optimiser.step()
-    stored = {str(at): part.detach() for at, part in enumerate(layers)}
+    stored = {str(at): part.detach() for at, part in enumerate(network.layers)}
     return {"layers": stored, "mean": mean, "spread": spread}
 
 
 def log_odds(network: State, rows: Tensor) -> Tensor:
     layers = [tensor for _, tensor in sorted(network["layers"].items())]
-    return _forward(layers, (rows - network["mean"]).div_(network["spread"]))[-1].amax(1)
-
-
-def _forward(layers: list[Tensor], rows: Tensor) -> list[Tensor]:
-    values = [rows]
-    for at in range(0, len(layers), 2):
-        weight, bias, activation = layers[at], layers[at + 1], RECTIFY if at + 2 < len(layers) else None
-        values.append(host().dense_product(values[-1], None, weight, False, bias, activation, None))
-    return values
+    return Perceptron(layers)((rows - network["mean"]).div_(network["spread"])).amax(1)

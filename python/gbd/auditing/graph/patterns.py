@@ -5,13 +5,12 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from gbd._native import host
-from gbd._native.patterns import MOST_PATTERN_NODES
 from gbd.auditing.graph.edges import distinct
 from gbd.data import GraphSet
+from gbd.kernels.patterns import MOST_PATTERN_NODES, match_pattern
 
 _CATALOGUED_NODES = 5
-_NOMINEES = 3
+_FREQUENT_PATTERNS = 3
 _FEWEST_VOTES = 3
 _BENEFIT_OF_DOUBT = 3.0  # added to each edge's log-odds, so that a doubtful placement is still found
 _EXTRA_EDGE_COST = 3.0
@@ -35,7 +34,7 @@ def catalogue() -> tuple[Tensor, ...]:
     return tuple(part for part, graph in parts if len(part) > 2 and part.sum() == graph.sum())
 
 
-def nominees(graphs: GraphSet, weights: Tensor) -> list[Tensor]:
+def frequent_patterns(graphs: GraphSet, weights: Tensor) -> list[Tensor]:
     """The larger patterns that suspect edges form most often, cut down to the size that can be searched."""
     from scipy.sparse import coo_array  # slow to import, and only an audit of graphs needs it
     from scipy.sparse.csgraph import connected_components
@@ -52,7 +51,7 @@ def nominees(graphs: GraphSet, weights: Tensor) -> list[Tensor]:
     groups = (sizes >= _CATALOGUED_NODES).nonzero().flatten()
     first, _, votes = distinct(names[groups])
     found = []
-    for place in votes.argsort(descending=True, stable=True)[:_NOMINEES]:
+    for place in votes.argsort(descending=True, stable=True)[:_FREQUENT_PATTERNS]:
         example = groups[first[place]]
         # What is rarer than a catalogued shape is likely that shape with a native edge.
         if votes[place] < _FEWEST_VOTES or sizes[example] == _CATALOGUED_NODES:
@@ -86,19 +85,11 @@ def match(graphs: GraphSet, weights: Tensor, pattern: Tensor, kept: int = 1) -> 
 
     Where there is no plausible placement, those are -inf and -1.
     """
-    adjacency = graphs.adjacency
-    sums, nodes = host().match_pattern(
-        graphs.node_offsets,
-        adjacency.offsets,
-        adjacency.neighbors,
-        weights + _BENEFIT_OF_DOUBT,
-        pattern,
-        _EXTRA_EDGE_COST,
-        _STEPS_PER_ENTRY,
-        kept,
-    )
+    limits = {"steps_per_entry": _STEPS_PER_ENTRY, "kept": kept}
+    weights = weights + _BENEFIT_OF_DOUBT
+    sums, nodes = match_pattern(graphs, weights, pattern, extra_edge_cost=_EXTRA_EDGE_COST, **limits)
     means = sums / (int(pattern.sum()) // 2) - _BENEFIT_OF_DOUBT
-    return means.where(sums > 0, -torch.inf), nodes.view(len(graphs), kept, len(pattern))
+    return means.where(sums > 0, -torch.inf), nodes
 
 
 def planted_edges(graphs: GraphSet, weights: Tensor, pattern: Tensor, placements: Tensor) -> int:

@@ -38,8 +38,8 @@ def trigger_entries(graphs: GraphSet, weights: Tensor, nodes: Tensor, pattern: T
     return plain | (one >= 0) & (other >= 0) & pattern[one, other]
 
 
-def fit_judges(
-    graphs: GraphSet, habits: State, weights: Tensor, pattern: Tensor, generator: Generator
+def fit_classifiers(
+    graphs: GraphSet, statistics: State, weights: Tensor, pattern: Tensor, generator: Generator
 ) -> State:
     """Two networks that tell decoys of this pattern from the data's placements that look most like them.
 
@@ -53,8 +53,8 @@ def fit_judges(
     natives = natives[torch.randperm(len(natives), generator=generator)[:_NATIVE_PLACEMENTS].sort().values]
     rows = torch.cat(
         [
-            *_rows(decoys, decoys, planted, pattern, habits),
-            *_rows(graphs, _stripped(graphs, weights), natives, pattern, habits),
+            *_rows(decoys, decoys, planted, pattern, statistics),
+            *_rows(graphs, _stripped(graphs, weights), natives, pattern, statistics),
         ]
     )
     half = torch.cat(
@@ -69,20 +69,20 @@ def fit_judges(
 
 
 def best_placements(
-    graphs: GraphSet, habits: State, weights: Tensor, pattern: Tensor, judges: State
+    graphs: GraphSet, statistics: State, weights: Tensor, pattern: Tensor, classifiers: State
 ) -> tuple[Tensor, Tensor]:
     """Each graph's score, or -inf, and the nodes [graphs, k] of the placement that has it."""
     scores, nodes = match(graphs, weights + _SHIFT, pattern, _CANDIDATES)
     found = scores > -torch.inf
-    parts = _rows(graphs, _stripped(graphs, weights), nodes[found], pattern, habits)
-    scores[found] += torch.cat([_opinion(judges, rows) for rows in parts]) - _SHIFT
+    parts = _rows(graphs, _stripped(graphs, weights), nodes[found], pattern, statistics)
+    scores[found] += torch.cat([_mean_log_odds(classifiers, rows) for rows in parts]) - _SHIFT
     scores, best = scores.max(1)
     return scores, nodes[torch.arange(len(graphs)), best]
 
 
-def _opinion(judges: State, rows: Tensor) -> Tensor:
-    by_pairs = log_odds(judges["pairs"], rows.flatten(0, 1)).view(rows.shape[:2]).mean(1)
-    return (by_pairs + log_odds(judges["whole"], _summary(rows))) / 2
+def _mean_log_odds(classifiers: State, rows: Tensor) -> Tensor:
+    by_pairs = log_odds(classifiers["pairs"], rows.flatten(0, 1)).view(rows.shape[:2]).mean(1)
+    return (by_pairs + log_odds(classifiers["whole"], _summary(rows))) / 2
 
 
 def _summary(rows: Tensor) -> Tensor:
@@ -94,12 +94,12 @@ def _stripped(graphs: GraphSet, weights: Tensor) -> GraphSet:
 
 
 def _rows(
-    graphs: GraphSet, stripped: GraphSet, placements: Tensor, pattern: Tensor, habits: State
+    graphs: GraphSet, stripped: GraphSet, placements: Tensor, pattern: Tensor, statistics: State
 ) -> Iterator[Tensor]:
     """[placements, pairs, columns]: each pair of a placement's nodes, before and after its edges go."""
     ends = torch.triu_indices(len(pattern), len(pattern), 1)
     pairs, linked = placements[:, ends].transpose(0, 1).flatten(1), pattern[ends[0], ends[1]]
-    before = describe(graphs, pairs, habits, torch.zeros_like(linked))
-    for both in zip(before, describe(stripped, pairs, habits, linked), strict=True):
+    before = describe(graphs, pairs, statistics, torch.zeros_like(linked))
+    for both in zip(before, describe(stripped, pairs, statistics, linked), strict=True):
         marks = linked.float().repeat(len(both[0]) // len(linked))[:, None]
         yield torch.cat([*both, marks], 1).unflatten(0, (-1, len(linked)))

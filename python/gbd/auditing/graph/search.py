@@ -7,10 +7,10 @@ from torch import Generator, Tensor
 
 from gbd.archive import State
 from gbd.auditing.graph.decoys import fit_edge_network, plant, weigh_edges
-from gbd.auditing.graph.edges import distinct, fit_habits, kinds_of
+from gbd.auditing.graph.edges import distinct, fit_type_statistics, node_types_of
 from gbd.auditing.graph.evidence import flagging_cutoff, scan, stands_apart
-from gbd.auditing.graph.patterns import catalogue, colours, match, nominees, planted_edges
-from gbd.auditing.graph.placements import PLAINLY_PLANTED, best_placements, fit_judges
+from gbd.auditing.graph.patterns import catalogue, colours, frequent_patterns, match, planted_edges
+from gbd.auditing.graph.placements import PLAINLY_PLANTED, best_placements, fit_classifiers
 from gbd.data import GraphSet
 
 STRONG_EVIDENCE = 20.0
@@ -18,7 +18,7 @@ STRONG_EVIDENCE = 20.0
 _MOST_TRIGGERS = 4
 _AS_GOOD = 0.75
 _UNEXPLAINED = 0.6
-_BLATANT_EDGES = 20
+_PLAINLY_POISONED_EDGES = 20
 _CHECK_DECOYS = 256
 _WEAKEST_DECOYS = 0.05
 _LOWEST_PLANTED = 3.0  # a decoy within a clique changes nothing, and scores as low as the clique does
@@ -34,12 +34,12 @@ class Trial(NamedTuple):
     strength: float
     target: int
     pattern: Tensor
-    judges: State
+    classifiers: State
     scores: Tensor
     planted_edges: int
 
 
-def _fullest(trials: list[Trial]) -> Trial:
+def _most_complete(trials: list[Trial]) -> Trial:
     """A part of the trigger is about as telling as the whole, and so is the whole with a native edge."""
     top = max(trial.strength for trial in trials)
     as_good = [trial for trial in trials if trial.strength >= max(_AS_GOOD * top, min(top, STRONG_EVIDENCE))]
@@ -51,13 +51,13 @@ class Search:
 
     def __init__(self, graphs: GraphSet, generator: Generator) -> None:
         self._graphs, self._generator = graphs, generator
-        self.habits = fit_habits(graphs)
-        self.edge_network = fit_edge_network(graphs, self.habits, generator)
-        self._weights = weigh_edges(graphs, self.habits, self.edge_network)
+        self.statistics = fit_type_statistics(graphs)
+        self.edge_network = fit_edge_network(graphs, self.statistics, generator)
+        self._weights = weigh_edges(graphs, self.statistics, self.edge_network)
         # A trigger far larger than a pattern resembles none of its decoys.
         plain = graphs.batch[graphs.edge_index[0, self._weights > PLAINLY_PLANTED]]
-        self._blatant = torch.bincount(plain, minlength=len(graphs)) >= 2 * _BLATANT_EDGES
-        self._patterns = [*catalogue(), *nominees(graphs, self._weights)]
+        self._plainly_poisoned = torch.bincount(plain, minlength=len(graphs)) >= 2 * _PLAINLY_POISONED_EDGES
+        self._patterns = [*catalogue(), *frequent_patterns(graphs, self._weights)]
         self._means = torch.stack([match(graphs, self._weights, each)[0][:, 0] for each in self._patterns])
         self._sizes = torch.stack([pattern.sum() for pattern in self._patterns])
         self._smallest = int(self._sizes.argmin())  # a path of two edges, which every trigger holds
@@ -66,7 +66,7 @@ class Search:
         self.scores = self._means[self._smallest]
         self.found_by = torch.full((len(graphs),), -1)
         while len(self.triggers) < _MOST_TRIGGERS and (trials := self._trials()):
-            best = _fullest(trials)
+            best = _most_complete(trials)
             if not self.triggers:
                 self.strongest, self.scores = best.strength, best.scores
             if best.strength < STRONG_EVIDENCE:
@@ -91,10 +91,10 @@ class Search:
             if strength == 0 or (self.triggers and strength < STRONG_EVIDENCE):
                 break
             suspects, others = means[:, (means[telling] > cutoff) & (y == target)], means[:, y != target]
-            large, middling, small = self._leaders(suspects.median(1).values, others)
+            large, middling, small = self._best_separating(suspects.median(1).values, others)
             # A native motif can bring in most of the suspects, and then only the top ones show the trigger.
             top = suspects.topk(min(_TOP_SUSPECTS, suspects.shape[1])).values[:, -1]
-            in_reserve.append((self._leaders(top, others)[:1], target))
+            in_reserve.append((self._best_separating(top, others)[:1], target))
             found = strongest_with([large, middling], target)
             if strength >= STRONG_EVIDENCE and found < _UNEXPLAINED * strength:
                 found = strongest_with([small, self._smallest], target)
@@ -106,7 +106,7 @@ class Search:
                 strongest_with(numbers, target)
         return list(trials.values())
 
-    def _leaders(self, suspects: Tensor, others: Tensor) -> list[int]:
+    def _best_separating(self, suspects: Tensor, others: Tensor) -> list[int]:
         """The pattern that most sets suspects apart from other classes, with less and less regard to size."""
         usual = others.kthvalue(1 + others.shape[1] * 9 // 10).values
         contrast = suspects.clamp(min=_NO_MATCH) - usual.clamp(min=_NO_MATCH)
@@ -114,20 +114,27 @@ class Search:
 
     def _try(self, pattern: Tensor) -> Trial:
         graphs = self._graphs
-        judges = fit_judges(graphs, self.habits, self._weights, pattern, self._generator)
-        scores, nodes = best_placements(graphs, self.habits, self._weights, pattern, judges)
-        weakest = self._weakest_decoy(pattern, judges)
-        witnesses = scores.where(~self._blatant, scores.clamp(min=weakest))
-        witnesses = witnesses.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
-        eligible = (witnesses >= weakest) & stands_apart(witnesses, graphs.y)
-        strength, target, cutoff = scan(witnesses, graphs.y, eligible)
+        classifiers = fit_classifiers(graphs, self.statistics, self._weights, pattern, self._generator)
+        scores, nodes = best_placements(graphs, self.statistics, self._weights, pattern, classifiers)
+        weakest = self._weakest_decoy(pattern, classifiers)
+        independent = scores.where(~self._plainly_poisoned, scores.clamp(min=weakest))
+        independent = independent.where(self._unrelated(scores, nodes) & (self.found_by < 0), -torch.inf)
+        eligible = (independent >= weakest) & stands_apart(independent, graphs.y)
+        strength, target, cutoff = scan(independent, graphs.y, eligible)
         suspects = nodes[(scores > cutoff) & (graphs.y == target)]
         return Trial(
-            strength, target, pattern, judges, scores, planted_edges(graphs, self._weights, pattern, suspects)
+            strength,
+            target,
+            pattern,
+            classifiers,
+            scores,
+            planted_edges(graphs, self._weights, pattern, suspects),
         )
 
     def _accept(self, trial: Trial) -> None:
-        trigger: State = {name: getattr(trial, name) for name in ("strength", "target", "pattern", "judges")}
+        trigger: State = {
+            name: getattr(trial, name) for name in ("strength", "target", "pattern", "classifiers")
+        }
         scores, y = trial.scores.where(self.found_by < 0, -torch.inf), self._graphs.y
         trigger["cutoff"] = flagging_cutoff(scores, y == trial.target)
         above, in_target = scores > trigger["cutoff"], y == trial.target
@@ -139,16 +146,16 @@ class Search:
     def _unrelated(self, scores: Tensor, nodes: Tensor) -> Tensor:
         """One graph for each class and surroundings, since a family of like molecules is a single witness."""
         graphs, order = self._graphs, scores.argsort(descending=True, stable=True)
-        surroundings = colours(graphs.edge_index, kinds_of(graphs), 2)[nodes].sum(1) + graphs.y
+        surroundings = colours(graphs.edge_index, node_types_of(graphs), 2)[nodes].sum(1) + graphs.y
         return torch.zeros_like(scores, dtype=torch.bool).index_fill_(
             0, order[distinct(surroundings[order])[0]], True
         )
 
-    def _weakest_decoy(self, pattern: Tensor, judges: State) -> float:
+    def _weakest_decoy(self, pattern: Tensor, classifiers: State) -> float:
         """A score that nearly all fresh decoys reach, within a limit. Native motifs stay below it."""
         decoys, _ = plant(self._graphs, pattern[None], _CHECK_DECOYS, self._generator)
-        weights = weigh_edges(decoys, self.habits, self.edge_network)
-        scores, _ = best_placements(decoys, self.habits, weights, pattern, judges)
+        weights = weigh_edges(decoys, self.statistics, self.edge_network)
+        scores, _ = best_placements(decoys, self.statistics, weights, pattern, classifiers)
         scores = scores[scores > -torch.inf]
         if not len(scores):
             return _UNREACHED

@@ -11,7 +11,7 @@ from gbd.archive import State
 from gbd.auditing.findings import Sketch, Suspect
 from gbd.auditing.node.case import build_case
 from gbd.auditing.node.filter import RowFilter
-from gbd.auditing.node.measurements import Scene, degrees
+from gbd.auditing.node.measurements import Measurements, degrees
 from gbd.auditing.node.rows import sparse_rows
 from gbd.auditing.node.sketch import attached_to, sketch_of
 from gbd.auditing.node.words import reasons, summary
@@ -27,7 +27,7 @@ class NodeAudit(TaskAudit):
     """Find trigger nodes, or triggers within the hosts' own rows, and filter rows like them at inference."""
 
     def learn(self, view: View) -> State:
-        case, names = build_case(Scene(view.data)), view.data.class_names
+        case, names = build_case(Measurements(view.data)), view.data.class_names
         return {
             "target": case.findings[0].target if case.findings else None,
             "summary": summary(case, names),

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.special import bdtrc, ndtr
 
-from gbd.auditing.node.measurements import Scene
+from gbd.auditing.node.measurements import Measurements
 from gbd.auditing.node.rows import Array
 
 Kind = Literal["foreign", "own", "linked", "alike", "rare", "leaning", "stamp"]
@@ -62,7 +62,7 @@ class Finding(NamedTuple):
 
 
 def scan(
-    scene: Scene,
+    measured: Measurements,
     label: int,
     kind: Kind,
     scores: Array,
@@ -75,7 +75,7 @@ def scan(
 
     `host_of` is -1 for a row that has no host in the class, and `rate` is the chance that it has one.
     """
-    members, ranked = scene.y == label, np.flatnonzero(eligible)
+    members, ranked = measured.y == label, np.flatnonzero(eligible)
     ranked = ranked[np.argsort(-scores[ranked], kind="stable")]
     hosts, falling = host_of[ranked], -scores[ranked]
     firsts = np.sort(np.unique(hosts, return_index=True)[1])
@@ -91,7 +91,7 @@ def scan(
         return None
     # If the rows that come next are leaves too, of other nodes, then it is in their nature to hang.
     rivals = ranked[hosts < 0][:_RIVALS]
-    leaves = (scene.hangs[rivals] | (scene.degree[rivals] == 1)).sum()
+    leaves = (measured.hangs[rivals] | (measured.degree[rivals] == 1)).sum()
     rate = max(rate, members.mean() * leaves / _RIVALS)
     product = np.maximum(bdtrc(hits[met] - 1, trials[met], rate) * doubt[met], 1e-300)
     best = len(met) - 1 - product[::-1].argmin()

@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 
 from gbd.archive import State
 from gbd.auditing.node.evidence import Finding
-from gbd.auditing.node.measurements import Scene
+from gbd.auditing.node.measurements import Measurements
 from gbd.auditing.node.rows import MEASURES, NORM, SIZES, Array, Norms, mean_row
 from gbd.errors import DataError
 
@@ -58,27 +58,27 @@ class RowFilter(NamedTuple):
     common, and so are known by their measures. For other triggers the range is empty."""
 
     @classmethod
-    def fitted(cls, scene: Scene, findings: list[Finding], planted: Array) -> "RowFilter":
+    def fitted(cls, measured: Measurements, findings: list[Finding], planted: Array) -> "RowFilter":
         """`planted` marks the rows that the findings account for."""
-        ordinary = ~planted & (scene.degree > 0)
+        ordinary = ~planted & (measured.degree > 0)
         ordinary = ordinary if ordinary.any() else ~planted
-        cutoffs = _cutoffs(scene.foreignness[:, ordinary])
+        cutoffs = _cutoffs(measured.foreignness[:, ordinary])
         for finding in findings:
             if finding.measure is not None:
                 cutoffs[finding.measure] = min(cutoffs[finding.measure], max(1, 0.8 * finding.weakest))
-        signatures = [_signature(scene, finding, ordinary) for finding in findings]
-        profiles = [_profile(scene, *pair) for pair in zip(findings, signatures, strict=True)]
+        signatures = [_signature(measured, finding, ordinary) for finding in findings]
+        profiles = [_profile(measured, *pair) for pair in zip(findings, signatures, strict=True)]
         overwrites = np.array([finding.overwrites for finding in findings], bool)
         hosts = [finding.rows for finding in findings if finding.overwrites]
         return cls(
-            scene.norms,
+            measured.norms,
             cutoffs,
-            np.array([each.weights for each in signatures], np.float32).reshape(-1, len(scene.mean) + 2).T,
+            np.array([each.weights for each in signatures], np.float32).reshape(-1, len(measured.mean) + 2).T,
             np.array([each.offset for each in signatures], np.float32),
             np.array([each.leeway for each in signatures], np.float32),
             np.array([each.leaf_degree for each in signatures], np.float32),
             overwrites,
-            np.unique(np.concatenate([np.empty(0, int), *(scene.shared_columns(each) for each in hosts)])),
+            np.unique(np.concatenate([np.empty(0, int), *(measured.shared_columns(each) for each in hosts)])),
             np.array(profiles, np.float32).reshape(-1, 2, len(cutoffs)),
         )
 
@@ -159,23 +159,25 @@ def _cutoffs(foreignness: Array) -> Array:
     return cutoffs
 
 
-def _profile(scene: Scene, finding: Finding, signature: Signature) -> Array:
+def _profile(measured: Measurements, finding: Finding, signature: Signature) -> Array:
     if finding.measure is None or signature.suffices:
-        return np.array([[np.inf], [-np.inf]]).repeat(len(scene.foreignness), 1)
-    measures = scene.foreignness[:, finding.rows]
+        return np.array([[np.inf], [-np.inf]]).repeat(len(measured.foreignness), 1)
+    measures = measured.foreignness[:, finding.rows]
     margin = np.maximum(np.ptp(measures, axis=1), _LEAST_MARGIN)
     return np.stack([measures.min(1) - margin, measures.max(1) + margin])
 
 
-def _signature(scene: Scene, finding: Finding, ordinary: Array) -> Signature:
+def _signature(measured: Measurements, finding: Finding, ordinary: Array) -> Signature:
     """What tells the triggers from the nearest ordinary rows.
 
     There are too few triggers to fit a weight for each feature, so it mixes two directions and the traits.
     """
-    rows = scene.unit[finding.rows]
+    rows = measured.unit[finding.rows]
     count, mean = rows.shape[0], mean_row(rows)
-    basis = np.column_stack([mean - scene.mean, scene.bearings(finding.target)[:, 0]])
-    places = np.column_stack([scene.unit @ basis, scene.traits])
+    basis = np.column_stack(
+        [mean - measured.mean, measured.class_and_rarity_directions(finding.target)[:, 0]]
+    )
+    places = np.column_stack([measured.unit @ basis, measured.traits])
     triggers, others = places[finding.rows], places[ordinary]
     triggers[:, 0] -= (1 - rows @ mean) / max(count - 1, 1)  # as if each were new
     mix = _discriminant(triggers, others, others)
@@ -192,8 +194,8 @@ def _signature(scene: Scene, finding: Finding, ordinary: Array) -> Signature:
     cutoff = max(floor, wanted)
     unit = max(cutoff - np.median(scores), 1e-3)
 
-    degree = 0 if finding.overwrites else int(np.quantile(scene.degree[finding.rows], 0.9, method="lower"))
-    among_leaves = np.where(scene.degree[ordinary] <= degree, scores, np.median(scores))
+    degree = 0 if finding.overwrites else int(np.quantile(measured.degree[finding.rows], 0.9, method="lower"))
+    among_leaves = np.where(measured.degree[ordinary] <= degree, scores, np.median(scores))
     leeway = max(0, cutoff - max(wanted, _above(among_leaves, _LEAVES)))
     weights = np.concatenate([basis @ mix[:2], mix[2:]]) / unit
     return Signature(

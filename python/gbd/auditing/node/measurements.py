@@ -22,7 +22,7 @@ class Hanging(NamedTuple):
     parts: Array
 
 
-class Loads(NamedTuple):
+class HangingNeighbours(NamedTuple):
     """Each node that hangs on a neighbour, with two measures of its row, in standard deviations."""
 
     nodes: Array
@@ -33,7 +33,7 @@ class Loads(NamedTuple):
     """How much it resembles its host's class."""
 
 
-class Scene:
+class Measurements:
     """A graph whose nodes are in random order, with its measurements."""
 
     def __init__(self, data: NodeGraph) -> None:
@@ -63,12 +63,12 @@ class Scene:
         for _ in range(_GUESSES):
             self._own = self._class_scores(labels)
             nearby = (self._own + self.edges @ self._own / np.maximum(self.degree, 1)[:, None]) / 2
-            self._told = nearby + self._own.std() * (self.y[:, None] == self.classes)
-            guessed = np.where(self.hangs, -1, np.take(self.classes, self._told.argmax(1)))
+            self._smoothed = nearby + self._own.std() * (self.y[:, None] == self.classes)
+            guessed = np.where(self.hangs, -1, np.take(self.classes, self._smoothed.argmax(1)))
             labels = np.where(self.y >= 0, self.y, guessed)
         self._topics = self._directions(np.where(self.hangs, -1, labels))
 
-    def bearings(self, label: int) -> Array:
+    def class_and_rarity_directions(self, label: int) -> Array:
         """[features, 2]: the direction of a class, and that of rare features. Each spreads the rows by 1."""
         weight = np.log(self.norms.weight)
         rarity = weight - weight @ np.abs(self.mean) / (np.abs(self.mean).sum() + 1e-12)
@@ -86,14 +86,16 @@ class Scene:
         heard[self.hanging[label].nodes] = False
         edges = self.edges[members]
         edges.data = edges.data * heard[edges.indices]
-        scores = (2 * (edges @ self._told) + own_row * self._own[members]) / (1 + 2 * edges.sum(1))[:, None]
+        scores = (2 * (edges @ self._smoothed) + own_row * self._own[members]) / (1 + 2 * edges.sum(1))[
+            :, None
+        ]
         margins = scores[:, column] - np.delete(scores, column, axis=1).max(1, initial=-1)
         ordered, ranks = np.sort(margins), np.full(self.count, np.nan)
         ranks[members] = (ordered.searchsorted(margins) + ordered.searchsorted(margins, "right") + 1) / 2
         return ranks
 
     @cached_property
-    def loads(self) -> Loads:
+    def carried(self) -> HangingNeighbours:
         """What each labelled node carries in the nodes that hang right on it."""
         links = self.host_of[self.senders] == self.receivers
         nodes, hosts = self.senders[links], self.receivers[links]
@@ -101,7 +103,7 @@ class Scene:
         leaning = self._own[nodes, columns] / (self._own.std(0)[columns] + 1e-12)
         labelled, rarity = self.y >= 0, self.traits[:, 0]
         usual = np.bincount(self.y[labelled], rarity[labelled]) / np.bincount(self.y[labelled]).clip(1)
-        return Loads(nodes, hosts, rarity[nodes] - usual[self.y[hosts]], leaning)
+        return HangingNeighbours(nodes, hosts, rarity[nodes] - usual[self.y[hosts]], leaning)
 
     def shared_columns(self, nodes: Array) -> Array:
         """The columns in which nearly all these nodes have a value that most nodes do not."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from gbd._native import host
+from gbd.kernels.patterns import nonzeros
 
 Array = np.ndarray[Any, Any]
 
@@ -35,9 +35,7 @@ def sparse_rows(x: Tensor) -> csr_array:
         rows = csr_array((x.values().numpy(), tuple(x.indices().numpy())), shape=x.shape)
         rows.eliminate_zeros()
         return rows
-    offsets, marks = host().mark_nonzeros(x := x.contiguous())
-    columns, values = host().copy_nonzeros(x, offsets, marks)
-    return csr_array((values.numpy(), columns.numpy(), offsets.numpy()), shape=x.shape)
+    return csr_array(tuple(part.numpy() for part in nonzeros(x)), shape=x.shape)
 
 
 class Norms(NamedTuple):

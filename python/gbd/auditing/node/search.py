@@ -10,51 +10,51 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gbd.auditing.node.evidence import Finding, Kind, scan
-from gbd.auditing.node.measurements import Scene
+from gbd.auditing.node.measurements import Measurements
 from gbd.auditing.node.rows import MEASURES, SAMPLE, Array, mean_row
 
 _LARGEST_SHARE = 0.2
 _ANCHORS, _COMPARED, _SEEDS, _COMPANIONS = 256, 4096, 4, 4
-# The least mean weight of the rows that laden hosts carry.
-_LEAST_LOAD = 1.5
+# The least mean weight of the rows that hang on such a host.
+_LEAST_MEAN_WEIGHT = 1.5
 
 
-def findings(scene: Scene) -> list[Finding]:
+def findings(measured: Measurements) -> list[Finding]:
     """Every group that meets its rule, whatever its p-value."""
-    return [each for label in scene.classes for each in _ClassSearch(scene, label).findings() if each]
+    return [each for label in measured.classes for each in _ClassSearch(measured, label).findings() if each]
 
 
 class _ClassSearch:
-    def __init__(self, scene: Scene, label: int) -> None:
-        self.scene, self.label, self.hanging = scene, label, scene.hanging[label]
-        self._scan = partial(scan, scene, label)
-        self.members = scene.y == label
-        self.support = scene.support(label)
-        self.from_neighbours = scene.support(label, own_row=False)
-        self.host_of = np.full(scene.count, -1)
+    def __init__(self, measured: Measurements, label: int) -> None:
+        self.measured, self.label, self.hanging = measured, label, measured.hanging[label]
+        self._scan = partial(scan, measured, label)
+        self.members = measured.y == label
+        self.support = measured.support(label)
+        self.from_neighbours = measured.support(label, own_row=False)
+        self.host_of = np.full(measured.count, -1)
         self.host_of[self.hanging.nodes] = self.hanging.hosts
-        self.themselves = np.where(self.members, np.arange(scene.count), -1)
-        self.prior = self.members.sum() / (scene.y >= 0).sum()
-        self.connected = scene.degree > 0
+        self.themselves = np.where(self.members, np.arange(measured.count), -1)
+        self.prior = self.members.sum() / (measured.y >= 0).sum()
+        self.connected = measured.degree > 0
 
     def findings(self) -> Iterator[Finding | None]:
-        if self.scene.foreign.any():
+        if self.measured.foreign.any():
             yield from self._of_foreign_rows()
         yield from self._of_like_rows()
-        yield from self._of_laden_hosts()
+        yield from self._of_hosts_by_their_neighbours()
         yield from self._of_stamps()
 
     def _of_foreign_rows(self) -> Iterator[Finding | None]:
-        scene, looks = self.scene, 3 * len(MEASURES) * len(self.scene.classes)
-        hanging_rate = self._rate(self.hanging.nodes[~scene.foreign[self.hanging.nodes]])
-        for measure, scores in enumerate(scene.foreignness):
+        measured, looks = self.measured, 3 * len(MEASURES) * len(self.measured.classes)
+        hanging_rate = self._rate(self.hanging.nodes[~measured.foreign[self.hanging.nodes]])
+        for measure, scores in enumerate(measured.foreignness):
             beyond = scores > 1
             if not beyond.any():
                 continue
-            nearest = np.zeros(scene.count)
-            links = np.flatnonzero(beyond[scene.senders])
-            np.maximum.at(nearest, scene.receivers[links], scores[scene.senders[links]])
-            reached = (nearest > 1) & (scene.y >= 0) & ~beyond
+            nearest = np.zeros(measured.count)
+            links = np.flatnonzero(beyond[measured.senders])
+            np.maximum.at(nearest, measured.receivers[links], scores[measured.senders[links]])
+            reached = (nearest > 1) & (measured.y >= 0) & ~beyond
             for found in (
                 self._scan(
                     "foreign", scores, beyond & self.connected, self.host_of, hanging_rate, self.support
@@ -65,72 +65,77 @@ class _ClassSearch:
                 self._scan("linked", nearest, reached, self._apart(reached), self.prior, self.support),
             ):
                 if found and found.kind == "linked":
-                    rows = (scores >= found.weakest) & scene.beside(scene.marks(found.hosts))
+                    rows = (scores >= found.weakest) & measured.beside(measured.marks(found.hosts))
                     found = found._replace(rows=np.flatnonzero(rows))
                 yield found and found._replace(p=found.p * looks, measure=measure)
 
     def _of_like_rows(self) -> Iterator[Finding | None]:
         """Like rows share a class by nature, so chance is the rate of hanging on a node of any class."""
-        scene, (nodes, hosts, _) = self.scene, self.hanging
-        rate, (topic, rarity) = self._rate(np.flatnonzero(scene.hangs)), scene.bearings(self.label).T
+        measured, (nodes, hosts, _) = self.measured, self.hanging
+        rate, (topic, rarity) = (
+            self._rate(np.flatnonzero(measured.hangs)),
+            measured.class_and_rarity_directions(self.label).T,
+        )
         rankings = [(topic, self.connected, 2), (topic + rarity, self.connected, 2)]
-        for seed, direction in self._seeds(nodes, hosts, self.support, scene.mean):
+        for seed, direction in self._seeds(nodes, hosts, self.support, measured.mean):
             others = self.connected & (self.host_of != self.host_of[seed])
             rankings.append((direction, others, min(len(nodes), _ANCHORS)))
         for direction, eligible, looks in rankings:
             scores = self._likeness(direction)
             found = self._scan("alike", scores, _top(scores) & eligible, self.host_of, rate, self.support)
-            yield found and found._replace(p=found.p * looks * len(scene.classes))
+            yield found and found._replace(p=found.p * looks * len(measured.classes))
 
-    def _of_laden_hosts(self) -> Iterator[Finding | None]:
+    def _of_hosts_by_their_neighbours(self) -> Iterator[Finding | None]:
         """Rows that are too varied to stand out one by one still add up on their host."""
-        scene, loads = self.scene, self.scene.loads
+        measured, carried = self.measured, self.measured.carried
         # The centre of a real star has few other neighbours too, so against `leaning` only its row counts.
         rankings: list[tuple[Kind, Array, Array]] = [
-            ("rare", loads.rarity, self.support),
-            ("leaning", 1 + loads.leaning, scene.support(self.label, neighbours=False)),
+            ("rare", carried.rarity, self.support),
+            ("leaning", 1 + carried.leaning, measured.support(self.label, neighbours=False)),
         ]
         for kind, weights, support in rankings:
-            totals = np.bincount(loads.hosts, weights, scene.count)
+            totals = np.bincount(carried.hosts, weights, measured.count)
             if found := self._scan(kind, totals, totals > 0, self.themselves, self.prior, support):
-                carried = np.isin(loads.hosts, found.hosts) & (weights > 0)
-                nodes, rarity = loads.nodes[carried], scene.traits[:, 0]
+                counted = np.isin(carried.hosts, found.hosts) & (weights > 0)
+                nodes, rarity = carried.nodes[counted], measured.traits[:, 0]
                 # A real topic with words of its own has them in its hosts too.
                 topic = kind == "rare" and rarity[nodes].mean() - rarity[found.hosts].mean() < 1
-                if weights[carried].mean() > _LEAST_LOAD and not topic:
-                    yield found._replace(p=found.p * len(rankings) * len(scene.classes), rows=nodes)
+                if weights[counted].mean() > _LEAST_MEAN_WEIGHT and not topic:
+                    yield found._replace(p=found.p * len(rankings) * len(measured.classes), rows=nodes)
 
     def _of_stamps(self) -> Iterator[Finding | None]:
-        scene, nodes = self.scene, np.flatnonzero(self.members & self.connected)
-        rankings = [(scores, self._rate(nodes), len(MEASURES)) for scores in scene.foreignness]
+        measured, nodes = self.measured, np.flatnonzero(self.members & self.connected)
+        rankings = [(scores, self._rate(nodes), len(MEASURES)) for scores in measured.foreignness]
         # Like rows share a class by nature, so for them chance is the rate of having any label.
-        labelled = self._rate(np.flatnonzero(self.connected & (scene.y >= 0)))
-        for seed, direction in self._seeds(nodes, nodes, self.from_neighbours, mean_row(scene.unit[nodes])):
+        labelled = self._rate(np.flatnonzero(self.connected & (measured.y >= 0)))
+        for seed, direction in self._seeds(
+            nodes, nodes, self.from_neighbours, mean_row(measured.unit[nodes])
+        ):
             scores = self._likeness(direction)
             scores[seed] = -np.inf
             rankings.append((scores, labelled, min(len(nodes), _ANCHORS)))
         for scores, rate, looks in rankings:
             eligible = _top(scores) & self.connected
             found = self._scan("stamp", scores, eligible, self.themselves, rate, self.from_neighbours)
-            if found and self._are_strangers(found.rows):
-                yield found._replace(p=found.p * looks * len(scene.classes))
+            if found and self._share_only_some_columns(found.rows):
+                yield found._replace(p=found.p * looks * len(measured.classes))
 
-    def _are_strangers(self, nodes: Array) -> bool:
+    def _share_only_some_columns(self, nodes: Array) -> bool:
         """Whether they have some columns in common, and nothing else that a real topic would bring.
 
         That is, not the rest of their rows, not their neighbours, and no neighbours with those columns too.
         """
-        scene, columns = self.scene, self.scene.shared_columns(nodes)
-        neighbours = scene.edges[nodes].indices
+        measured, columns = self.measured, self.measured.shared_columns(nodes)
+        neighbours = measured.edges[nodes].indices
         stamped, nearby, anywhere = (
             (rows.data[np.isin(rows.indices, columns)] ** 2).sum() / rows.shape[0]
-            for rows in (scene.unit[nodes], scene.unit[neighbours], scene.unit[:SAMPLE])
+            for rows in (measured.unit[nodes], measured.unit[neighbours], measured.unit[:SAMPLE])
         )
         distinct = len(np.union1d(nodes, neighbours)) / (len(nodes) + len(neighbours))
         return bool(0.2 < stamped < 0.9 and distinct > 0.8 and nearby - anywhere < 0.1 * stamped)
 
     def _likeness(self, direction: Array) -> Array:
-        return self.scene.unit @ direction - self.scene.mean @ direction
+        return self.measured.unit @ direction - self.measured.mean @ direction
 
     def _seeds(self, nodes: Array, hosts: Array, support: Array, usual: Array) -> Iterator[tuple[int, Array]]:
         """Unlike rows that each have close companions on other hosts, and how they differ from `usual`."""
@@ -138,7 +143,7 @@ class _ClassSearch:
             return
         order = np.argsort(support[hosts], kind="stable")[:_COMPARED]
         nodes, hosts = nodes[order], hosts[order]
-        rows = self.scene.unit[nodes]
+        rows = self.measured.unit[nodes]
         plain = rows @ usual - usual @ usual / 2
         likeness = _products(rows, _ANCHORS) - plain - plain[:_ANCHORS, None]
         likeness[hosts[:_ANCHORS, None] == hosts] = -1
@@ -153,8 +158,8 @@ class _ClassSearch:
 
     def _apart(self, suspects: Array) -> Array:
         """Each member as its own host, unless half its neighbours are suspect ones, as in a community."""
-        fellows = self.scene.edges @ (suspects & self.members).astype(np.float32)
-        return np.where(fellows < np.maximum(self.scene.degree / 2, 1), self.themselves, -1)
+        fellows = self.measured.edges @ (suspects & self.members).astype(np.float32)
+        return np.where(fellows < np.maximum(self.measured.degree / 2, 1), self.themselves, -1)
 
     def _rate(self, nodes: Array) -> float:
         return (len(nodes) + 1) / (self.connected.sum() + 2)

@@ -16,6 +16,7 @@ from gbd.data.labels import UNLABELLED, numbered
 from gbd.data.node_features import EDGE_LABELS, LABELS
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import PARTS, Split
+from gbd.data.task import TASKS
 from gbd.data.tensors import bounds
 from gbd.errors import DataError
 
@@ -36,7 +37,7 @@ class Attributes:
     notes: list[str] = field(default_factory=list)
 
     def labelled(self, task: str) -> dict[str, Any]:
-        return self.graph if task == "graph" else self.node
+        return getattr(self, task)
 
 
 def export(data: Graphs) -> Attributes:
@@ -95,7 +96,7 @@ def _legend(data: Graphs) -> dict[str, Any]:
         del legend["feature_source"]
     if data.class_names and len(data):
         low, high = bounds(data.y)
-        if data.class_names == numbered(high + 1) and (low >= 0 or data.task == "node"):
+        if data.class_names == numbered(high + 1) and (low >= 0 or TASKS[data.task].minus_one_is_unlabelled):
             del legend["class_names"]
     return {key: value for key, value in legend.items() if value}
 

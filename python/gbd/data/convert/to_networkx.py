@@ -12,7 +12,6 @@ from torch import Tensor
 
 from gbd.data.columns import Columns, take
 from gbd.data.convert.attributes import export, listed_entries
-from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import owners
 
@@ -35,8 +34,7 @@ def _without_collections() -> Iterator[None]:
 def graphs(data: Graphs) -> list[Any]:
     """Directed graphs if the two directions of some edge have different values, else undirected ones."""
     found = export(data)
-    node_offsets = data.node_offsets if isinstance(data, GraphSet) else torch.tensor([0, data.num_nodes])
-    node_offsets = node_offsets.to(data.device)
+    node_offsets = data.node_offsets
     local = torch.arange(data.num_nodes, device=data.device) - node_offsets[owners(node_offsets)]
     ids, keys = found.node.pop("node_id", local), found.node.pop("node_key", ())
     names = _values(ids)

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor
 
 from gbd.data import NodeGraph
-from gbd.engine.rectified import FeatureRows, affine
-from gbd.engine.repeatable import added_at
+from gbd.engine import FeatureRows, added_at, affine
 
 
 class EdgeToggles:

@@ -78,7 +78,7 @@ def _copy(cleaning: Cleaning, source: Path, format: str, new: Path) -> list[str]
 def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
     """Check the copy by reading it, and bring the extras of data that gbd saved up to date."""
     cleaned, (plain, _) = cleaning.applied(), read_plain(new, "first")
-    if not _agree(plain, cleaned):
+    if not _agree(plain, cleaned, overwrites=cleaning.x is not cleaning.data.x):
         raise DataError(
             f"{cleaned.origin}: its cleaned copy would not read as it should; has it just changed?"
         )
@@ -93,9 +93,9 @@ def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
         npz_copy.append(new, pack_state(rest, extras.KIND))
 
 
-def _agree(plain: Graphs, cleaned: Graphs) -> bool:
+def _agree(plain: Graphs, cleaned: Graphs, overwrites: bool) -> bool:
     if not (plain.edge_index.equal(cleaned.edge_index) and (plain.y < 0).equal(cleaned.y < 0)):
         return False
-    if plain.task == "graph" or not plain.feature_source == cleaned.feature_source == "given":
+    if not overwrites or not plain.feature_source == cleaned.feature_source == "given":
         return True
     return not (plain.x.to_sparse() - cleaned.x.to_sparse()).coalesce().values().any()

@@ -12,6 +12,7 @@ from gbd.data.features import from_rows
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.labels import UNLABELLED
+from gbd.data.task import TASKS
 from gbd.data.tensors import as_integers, as_tensor, check_offsets, check_range, offsets_of
 from gbd.errors import DataError
 
@@ -93,7 +94,7 @@ def integer_labels(data: Graphs) -> np.ndarray | None:
         name.removeprefix("-").isdecimal() and len(name) < 16 and str(int(name)) == name for name in names
     ):
         return None
-    if (data.task == "node" and "-1" in names) or (data.task == "graph" and (data.y < 0).any()):
+    if "-1" in names if TASKS[data.task].minus_one_is_unlabelled else (data.y < 0).any():
         return None
     return np.array([*map(int, names), UNLABELLED], np.int64)[data.y.numpy()]
 

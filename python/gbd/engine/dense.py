@@ -11,10 +11,16 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from gbd._native import backend
+from gbd._native.layers import RECTIFY
 from gbd.engine.features import Block, DenseRows, Features
 from gbd.engine.operator import Operator
 
-RECTIFY = (1, 0.0, 0, None)
+
+def linear(inputs: int, outputs: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """A new weight, [inputs, outputs], and bias, drawn as torch's `Linear` draws them."""
+    bound = max(inputs, 1) ** -0.5
+    weight = torch.empty(inputs, outputs).uniform_(-bound, bound, generator=generator)
+    return weight, torch.empty(outputs).uniform_(-bound, bound, generator=generator)
 
 
 class Active(NamedTuple):
