@@ -116,9 +116,23 @@ def test_closures_of_one_function_never_share_a_fingerprint():
 
 
 LAB = """
-import argparse, functools, torch
+import argparse, dataclasses, functools, time, numpy, torch
 WIDTH, MASK, UNUSED = 8, torch.ones(3), 0
-args = argparse.Namespace(depth=2, seed=0)
+args = argparse.Namespace(depth=2, seed=0, heads=1, dropout=0.5)
+TABLE, LINKS = numpy.zeros(5000), torch.eye(3).to_sparse()
+ODD = [torch.ones(4, dtype=torch.bfloat16)[::2], torch.ones(()), torch.ones(0), torch.eye(2)[:1, 1]]
+
+@dataclasses.dataclass
+class Config:
+    layers: int = 2
+    started: float = 0.0
+
+config = Config(started=time.time())
+
+def heads_of(given):
+    return given.heads, getattr(given, "dropout", 0), Net
+
+HELPERS = {heads_of, "one", "other"}
 
 @functools.cache
 def helper():
@@ -129,6 +143,11 @@ class Base:
         return helper() * args.depth * MASK
 
 class Net(Base):
+    settings = config
+
+    def shape(self):
+        return heads_of(args), self.settings.layers, TABLE, LINKS, ODD, HELPERS
+
     @staticmethod
     def forward(data):
         return data.UNUSED
@@ -154,10 +173,18 @@ def fingerprint_now(code):
         ("WIDTH = 16", True),
         ("MASK[1] = 0", True),
         ("args.depth = 3", True),
+        ("args.heads = 4", True),
+        ("args.dropout = 0.1", True),
+        ("config.layers = 3", True),
+        ("TABLE[2500] = 1", True),
+        ("LINKS.values()[1] = 2", True),
+        ("ODD[0][1] = 2", True),
+        ("HELPERS.remove('one')", True),
         ("helper = lambda: 4", True),
         ("Net.forward.__code__ = (lambda data: 0).__code__", True),  # as IPython's autoreload does
         ("UNUSED = 1", False),
         ("args.seed = 1", False),
+        ("config.started = 0", False),
         ("Net().size()", False),
     ],
 )

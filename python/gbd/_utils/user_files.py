@@ -1,4 +1,7 @@
-"""Which source files a user's class needs, found without running them."""
+"""Which source files a user's class needs, found without running them.
+
+`sys.modules` misses an import inside a function, and `modulefinder` fails on a folder with no `__init__.py`.
+"""
 
 import ast
 import hashlib
