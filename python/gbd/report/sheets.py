@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from gbd._utils.formulas import FORMULA, SIGNED_NUMBER
 from gbd.report.estimates import Estimate
 from gbd.report.grids import METRICS
 from gbd.report.table import Row, Table, is_setting
 
-_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+@-]")  # but not a signed number
+_FORMULA = re.compile(rf"(?!{SIGNED_NUMBER}\Z)\s*{FORMULA}")  # a spreadsheet may trim the cell first
 
 
 def as_csv(lines: Iterable[dict[str, Any]], header: Sequence[str] = ()) -> str:

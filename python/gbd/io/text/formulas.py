@@ -4,14 +4,12 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-_FORMULA = r"^'*[=+\-@\t\r]"
-_SIGNED_NUMBER = r"^'*[+-]\d+(\.\d+)?$"
+from gbd._utils.formulas import FORMULA, SIGNED_NUMBER
 
 
 def _is_formula(cells: Any) -> Any:
-    return pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _SIGNED_NUMBER)
-    )
+    is_number = pc.match_substring_regex(cells, f"^{SIGNED_NUMBER}$")
+    return pc.and_not(pc.match_substring_regex(cells, f"^{FORMULA}"), is_number)
 
 
 def escape(cells: Any) -> Any:
