@@ -5,7 +5,7 @@ import pytest
 
 from gbd.data import synthetic
 from gbd.errors import SettingError
-from gbd.experiments import Sweep
+from gbd.experiments import Folder, Sweep, sweep
 from gbd.experiments.study import parse_seeds, read_study
 from tests.experiments.studies import write_study
 
@@ -24,10 +24,19 @@ def test_seeds(given, seeds):
     assert parse_seeds(given) == seeds
 
 
-@pytest.mark.parametrize("given", ["9-3", -1, 1.5, True, "", "a", [], "0-4000000000", 2**32])
+@pytest.mark.parametrize("given", ["9-3", -1, 1.5, True, "", "a", [], "0-4000000000", f"0-{2**64 - 1}"])
 def test_bad_seeds_are_refused(given):
     with pytest.raises(SettingError, match=r"seeds|limit"):
         parse_seeds(given)
+
+
+def test_a_study_takes_the_seeds_that_the_library_takes(study):
+    largest = 2**64 - 1
+    sweep(study, "out", seeds=largest, save_attacks="saved")
+    assert [record["seed"] for record in Folder("out").records()] == [largest]
+    assert sweep(study, "out", seeds=largest).reused == 1
+    with pytest.raises(SettingError, match=f"seed must be from 0 to {largest}, not {largest + 1}"):
+        parse_seeds(largest + 1)
 
 
 def test_lists_are_axes_and_settings_go_to_the_methods_that_have_them(study):

@@ -10,9 +10,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from gbd._utils.numbers import seed_number
 from gbd.errors import SettingError
 
 MAX_RUNS = 100_000
+_SEED_SPAN = re.compile(r"\s*(?P<first>[0-9]{1,20})\s*(?:[-–]\s*(?P<last>[0-9]{1,20})\s*)?")
 _PATH_KEYS = ("out", "save_attacks")
 
 
@@ -103,14 +105,12 @@ def parse_seeds(value: Any) -> list[int]:
     seeds: list[int] = []
     for item in axis("seeds", value):
         for part in str(item).split(","):
-            match = re.fullmatch(r"\s*([0-9]{1,10})\s*(?:[-–]\s*([0-9]{1,10})\s*)?", part)
-            span = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
-            if not span or span[-1] >= 2**32:
-                raise SettingError(
-                    f"seeds must be whole numbers from 0 to 2^32 - 1, such as 7, 30-39 or 1,4,9, not {item!r}"
-                )
-            check_size(len(seeds) + len(span))
-            seeds.extend(span)
+            match = _SEED_SPAN.fullmatch(part)
+            span = range(int(match["first"]), int(match["last"] or match["first"]) + 1) if match else None
+            if not span:
+                raise SettingError(f"seeds must be whole numbers, such as 7, 30-39 or 1,4,9, not {item!r}")
+            check_size(len(seeds) + span.stop - span.start)  # `len` overflows on a vast range
+            seeds.extend(map(seed_number, span))
     return list(dict.fromkeys(seeds))
 
 
