@@ -1,7 +1,6 @@
 """Carry out runs in processes on this machine.
 
-Each worker has a pipe of its own, so a worker that dies costs only the run that it held. The standard
-library's pools fail every run, or hang, when one dies.
+Not loky or pebble: a worker's death must cost only its own run, and in their pools it can fail every run.
 """
 
 import multiprocessing
@@ -115,6 +114,8 @@ class _Backlog:
 
 
 class _Worker:
+    """A process with a pipe of its own, so that its death leaves no shared queue locked or half written."""
+
     def __init__(self, start_method: str, work: Callable[[], _Work]) -> None:
         context: Any = multiprocessing.get_context(start_method)
         self.pipe, far_end = context.Pipe()
