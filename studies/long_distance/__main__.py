@@ -1,54 +1,43 @@
-"""Writes docs/results-long-distance.md and its plots, from the CSV files beside this one.
+"""Writes docs/results-long-distance.md and its figures, from the runs of the preset long-distance."""
 
-Given the folder of `gbd reproduce long-distance`, it first writes long-distance-runs.csv anew.
-"""
-
-import argparse
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from long_distance_claims import VERDICTS, Claim, claims
-from pages import markdown, percent, render
 
-from gbd.experiments import presets
-from gbd.report import Estimate, Report, Row, Table
+from gbd.experiments.presets import Preset
+from gbd.report import Estimate, Row, Table
 from gbd.report.estimates import estimate
 from gbd.report.plots import table_plots
+from studies.long_distance.claims import VERDICTS, Claim, Place, claims, named
+from studies.pages import DOCS, markdown, parser, percent, render
+from studies.runs import columns_of, merge, only, parts, runs_of, tables_in
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "results-long-distance.md"
-RUNS, COST = HERE / "long-distance-runs.csv", HERE / "long-distance-cost.csv"
+PAGE, RUNS = DOCS / "results-long-distance.md", HERE / "runs.csv"
 PLOTTED = ("table-3", "table-4", *(f"figure-{number}" for number in range(1, 6)), "targets")
-
 SETTINGS = ["dataset", "model", "attack", "defense"]
 SETTINGS += [f"attack.{name}" for name in ("select", "labels", "target", "rate", "k", "perturb")]
-METRICS = ["asr", "asr_clean_model", "untriggered_rate", "clean_accuracy", "clean_model_accuracy", "cad"]
-METRICS += ["asr_clean_model_defended", "clean_model_accuracy_defended", "constant_predictor"]
-METRICS += ["edges_before", "edges_added", "edges_removed", "trigger_edges", "epochs_trained"]
-NAMES = {"ld": "LD", "lia": "LIA", "confidence": "C", "forgetting": "F", "high-confidence": "High"}
 
 Column = Callable[[Row], Any]
 
 
 def collect(folder: Path) -> None:
-    """One line for each run, with the presets that it belongs to."""
-    runs = pd.DataFrame(
-        {**record, "presets": table.name}
-        for table in Report(folder).tables
-        for row in table.rows
-        for record in row.records
-    )
-    groups = runs.groupby([*SETTINGS, "seed"], sort=False, dropna=False)
-    groups.agg({**dict.fromkeys(METRICS, "first"), "presets": " ".join}).round(5).to_csv(RUNS)
+    """A run names every preset that it is part of, including those that this folder lacks."""
+    key = [*SETTINGS, "seed"]
+    new = runs_of(tables_in(folder, "long-distance"), columns_of(RUNS))
+    by_run = pd.concat([pd.read_csv(RUNS), new]).groupby(key, dropna=False)["presets"]
+    joined = by_run.transform(lambda names: " ".join(dict.fromkeys(" ".join(names).split())))
+    merge(new.assign(presets=joined.tail(len(new)).to_numpy()), RUNS, key, digits=5)
 
 
 def read_tables() -> dict[str, Table]:
     runs = pd.read_csv(RUNS)
     runs = runs.astype(object).where(runs.notna(), None)
     tables = {}
-    for preset in presets.find("long-distance").parts:
+    for preset in parts("long-distance"):
         own = runs[[preset.name in each.split() for each in runs["presets"]]]
         rows = []
         for _, seeds in own.groupby(SETTINGS, sort=False, dropna=False):
@@ -59,9 +48,7 @@ def read_tables() -> dict[str, Table]:
     return tables
 
 
-def published(
-    preset: presets.Preset, settings: Mapping[str, Any]
-) -> dict[str, tuple[float, float | None, str]]:
+def published(preset: Preset, settings: Mapping[str, Any]) -> dict[str, tuple[float, float | None, str]]:
     short = {key.removeprefix("attack."): value for key, value in settings.items()}
     return {
         metric: (value, cell.spreads.get(metric), cell.source)
@@ -87,10 +74,6 @@ def paper(metric: str) -> Column:
     return lambda row: percent(row.published[metric][0], digits=2) if metric in row.published else ""
 
 
-def method(row: Row) -> str:
-    return " + ".join(NAMES.get(each, each.title()) for each in row.values(["attack", "attack.select"]))
-
-
 def edits(row: Row) -> str:
     return f"+{row.estimate('edges_added').mean:.1f} −{row.estimate('edges_removed').mean:.1f}"
 
@@ -102,7 +85,7 @@ def collapsed(row: Row) -> str:
 LABELS: dict[str, Column] = {
     "data set": lambda row: row.settings["dataset"],
     "model": lambda row: row.settings["model"].upper(),
-    "method": method,
+    "method": lambda row: named(*row.values(["attack", "attack.select"])),
     "target": lambda row: row.settings["attack.target"],
     "k": lambda row: row.settings["attack.k"],
     "perturb": lambda row: row.settings["attack.perturb"],
@@ -147,7 +130,7 @@ def claim_grid(claim: Claim) -> str:
     lines, columns = (list(dict.fromkeys(part)) for part in zip(*claim.differences, strict=True))
     verdicts, p_values = claim.verdicts(), claim.p_values()
 
-    def cell(key: tuple[str, str]) -> str:
+    def cell(key: Place) -> str:
         p = "p < 0.001" if p_values[key] < 0.001 else f"p = {p_values[key]:.2g}"
         mark = {"holds": "**{}**", "not shown": "{}", "reversed": "**{}, reversed**"}[verdicts[key]]
         return f"{mark.format(interval(claim.differences[key], '+'))} ({p})"
@@ -158,26 +141,23 @@ def claim_grid(claim: Claim) -> str:
 
 
 def accuracy_check(table: Table) -> str:
-    checks = pd.read_csv(HERE / "long-distance-pyg-accuracy.csv")
+    checks = pd.read_csv(HERE / "accuracy.csv")
 
     def checked(name: str) -> Column:
-        return lambda row: interval(estimate(checks[checks["model"] == row.settings["model"]][name]))
+        return lambda row: interval(estimate(only(checks, model=row.settings["model"])[name]))
 
     columns = [("gbd", ours("clean_model_accuracy")), ("PyG", checked("pyg"))]
     rows = [row for row in table.rows if row.settings["dataset"] == "NCI1"]
     return grid(rows, [*columns, ("gbd, batches of 128", checked("gbd_batch_128"))])
 
 
-def cost() -> dict[str, float]:
-    rows = pd.read_csv(COST)
-    peers = {
-        style: (rows["epochs"] * rows[f"pyg_{style}_epoch_seconds"]).sum()
-        for style in ("idiomatic", "sparse")
-    }
-    return {**rows[["trainings", "epochs"]].sum(), "gbd": rows["gbd_total_seconds"][0], **peers}
+def verdict_counts(claim: Claim) -> list[Any]:
+    counts = Counter(claim.verdicts().values())
+    return [claim.title, *(counts[verdict] for verdict in VERDICTS)]
 
 
-def page(tables: Mapping[str, Table]) -> str:
+def page() -> str:
+    tables = read_tables()
     tested = claims(tables)
     accuracy = [("accuracy", ours("clean_model_accuracy")), ("paper", paper("clean_model_accuracy"))]
     grids = {
@@ -188,26 +168,24 @@ def page(tables: Mapping[str, Table]) -> str:
     grids["ld-table-6"] = subsampling_grid(tables["ld-table-6"])
     grids["check"] = accuracy_check(tables["ld-table-2"])
     return render(
-        "long-distance.md.jinja",
+        HERE,
         grids=grids,
         tests={name: f"*{claim.title}.*\n\n{claim_grid(claim)}" for name, claim in tested.items()},
-        verdicts=markdown(["claim", *VERDICTS], ([each.title, *each.tally()] for each in tested.values())),
+        verdicts=markdown(["claim", *VERDICTS], map(verdict_counts, tested.values())),
         runs=pd.read_csv(RUNS),
-        cost=cost(),
+        cost=pd.read_csv(HERE / "cost.csv"),
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?")
-    if folder := parser.parse_args().folder:
-        collect(folder)
+def draw() -> None:
     tables = read_tables()
-    PAGE.write_text(page(tables), encoding="utf-8")
     for name in PLOTTED:
         plot = next(table_plots(tables[f"ld-{name}"]))
-        (HERE / f"long-distance-{name}.png").write_bytes(plot.render("png")["png"])
+        (HERE / f"{name}.png").write_bytes(plot.render("png")["png"])
 
 
 if __name__ == "__main__":
-    main()
+    if folder := parser(__doc__).parse_args().folder:
+        collect(folder)
+    PAGE.write_text(page(), encoding="utf-8")
+    draw()

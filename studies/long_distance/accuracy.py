@@ -1,12 +1,11 @@
 """A check on the study's clean accuracy: PyG's own layers and torch's Adam, on the same splits of NCI1.
 
-It also trains gbd's models with batches of 128, as the paper gives no batch size.
-
-python -m benchmarks.long_distance_accuracy CSV
+It also trains gbd's models with batches of 128, as the paper gives no batch size. Writes accuracy.csv.
 """
 
 import argparse
 import math
+from pathlib import Path
 
 import pandas as pd
 import torch
@@ -16,6 +15,7 @@ from torch.nn import functional as F
 import gbd
 from benchmarks.pyg_baselines import GraphModel
 from gbd.evaluation import prepare
+from studies.runs import planned
 
 
 def pyg_accuracy(name: str, data: gbd.GraphSet, split: gbd.Split, seed: int) -> float:
@@ -51,9 +51,8 @@ def large_batch_accuracy(name: str, data: gbd.GraphSet, split: gbd.Split, seed: 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("csv")
-    path, data = parser.parse_args().csv, gbd.load("NCI1")
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    data = gbd.load("NCI1")
     runs = pd.DataFrame(
         {
             "model": name,
@@ -61,11 +60,10 @@ def main() -> None:
             "pyg": pyg_accuracy(name, *prepare(data, seed), seed),
             "gbd_batch_128": large_batch_accuracy(name, *prepare(data, seed), seed),
         }
-        for name in ("gcn", "gin")
-        for seed in range(30, 40)
+        for name in planned("ld-table-2", "model")
+        for seed in planned("ld-table-2", "seeds")
     )
-    runs.round(5).to_csv(path, index=False)
-    print(runs.drop(columns="seed").groupby("model").mean())
+    runs.round(5).to_csv(Path(__file__).with_name("accuracy.csv"), index=False)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """The core time of the long-distance paper's Tables 3 and 4, beside what the same epochs cost in PyG.
 
-    python -m benchmarks.long_distance_cost DIR CSV
-
-runs both tables in the new folder DIR, and writes one row for each data set and model. Our side is all the
-processor time of this process, from its start. PyG's is its epochs alone.
+It runs both tables in a new folder, and writes cost.csv, with one row for each data set and model. Our side
+is all the processor time of this process, from its start. PyG's is its epochs alone.
 """
 
 import argparse
@@ -52,14 +50,12 @@ def pyg_epoch_seconds(dataset: str, model: str, style: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("csv", type=Path)
     options = parser.parse_args()
     if options.folder.exists():
         parser.error(f"{options.folder} exists, and finished runs in it would not be timed")
     torch.set_num_threads(1)
     tables = [sweep(presets.find(f"ld-table-{table}"), options.folder, workers=1) for table in (3, 4)]
     ours = time.process_time()
-    print(f"gbd: {ours:.0f} s", flush=True)
     if failures := [failure for table in tables for failure in table.failures]:
         raise SystemExit(f"{failures[0]['run']} failed: {failures[0]['cause']}")
     epochs = trainings([record for table in tables for record in table.records])
@@ -74,10 +70,7 @@ def main() -> None:
         }
         for (dataset, model), count in Counter(key[:2] for key in epochs).items()
     )
-    rows.round(4).to_csv(options.csv, index=False)
-    for style in STYLES:
-        theirs = (rows["epochs"] * rows[f"pyg_{style}_epoch_seconds"]).sum()
-        print(f"PyG, {style}: {theirs:.0f} s ({theirs / ours:.1f}x)")
+    rows.round(4).to_csv(Path(__file__).with_name("cost.csv"), index=False)
 
 
 if __name__ == "__main__":

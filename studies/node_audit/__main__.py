@@ -1,132 +1,112 @@
-"""Writes docs/results-audit-nodes.md, from node-audit-runs.csv and node-audit-detection.csv beside this file.
+"""Writes docs/results-audit-nodes.md, from the runs of node-audit, node-audit-fresh and losplit-budget."""
 
-Given the folder of the presets node-audit, node-audit-fresh and losplit-budget, it first writes the former.
-"""
-
-import argparse
-from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
-from pages import HERE, markdown, percent, write_page
 
-from gbd.experiments import Folder
-from gbd.experiments.presets.node_audit import BUDGETS, RIVALS, TARGET_OF_SEED
+from gbd.experiments.presets.node_audit import BUDGETS, TARGET_OF_SEED
+from studies.pages import DOCS, markdown, means, parser, percent, render, title
+from studies.runs import columns_of, merge, only, planned, runs_of, tables_in
 
-RUNS, DETECTION = HERE / "node-audit-runs.csv", HERE / "node-audit-detection.csv"
+HERE = Path(__file__).parent
+PAGE, RUNS = DOCS / "results-audit-nodes.md", HERE / "runs.csv"
 KEY = ["dataset", "attack", "seed", "budget", "defense"]
-METRICS = ["asr", "untriggered_rate", "asr_clean_model", "clean_accuracy", "cad", "recall", "verdict"]
-FRESH_SEED, FRESH_TARGET, EMBEDDED = 2, 1, "Cora, embedded"
 
-PUBLISHED = {name: name.upper() for name in ("sba", "gta", "ugba", "ugba-c", "dpgba", "spear")}
-EVASIVE = {name: name for name in ("mimic", "mimic, variety 4")}
-ATTACKS = PUBLISHED | EVASIVE
-DEFENSES = {"none": "none", "prune": "Prune", "prune-ld": "Prune+LD", "od": "OD", "rigbd": "RIGBD"}
-DEFENSES |= {"dmgnn": "DMGNN (approx.)", "mad": "MAD", "losplit": "LoSplit", "audit": "**audit**"}
+ATTACKS, DEFENSES = planned("node-audit", "attack"), planned("node-audit", "defense")
+MIMICS = [name for name in ATTACKS if name.startswith("mimic")]
+PUBLISHED = [name for name in ATTACKS if name not in MIMICS]
+FRESH = dict(zip(planned("node-audit-fresh", "seeds"), planned("node-audit-fresh", "target"), strict=True))
+TARGETS = TARGET_OF_SEED | FRESH
+USUAL_VARIETY = 2
+STRONG_MARGIN, HIGH_RECALL, FEW_TOUCHED, SMALL_EXCESS, SMALL_LOSS = 0.2, 0.95, 0.005, 0.02, 0.01
 
 
 def collect(folder: Path) -> None:
-    """The folder may hold other studies too."""
-    runs = pd.DataFrame(Folder(folder).records()).fillna({"defense": "none"})
-    usual = {"model": "gcn", "attack.size": 3, "defense.stage": "both", "defense.quantile": 0.03}
-    usual["attack.target"] = runs["seed"].map(TARGET_OF_SEED | {FRESH_SEED: FRESH_TARGET})
-    kept = runs["defense"].isin(DEFENSES) & ~runs["all_at_once"]
-    for name, value in usual.items():
-        kept &= runs[name].isna() | (runs[name] == value)
-    runs = runs[kept].rename(columns={"attack.budget": "budget"})
-    runs.loc[runs["attack.variety"] > 2, "attack"] += runs["attack.variety"].map(", variety {:g}".format)
-    runs.loc[runs["defense.forget"] == "none", "defense"] += ", tuned"
-    runs[KEY + METRICS].sort_values(KEY).round(4).to_csv(RUNS, index=False)
+    tables = tables_in(folder, "node-audit", "node-audit-fresh", "losplit-budget")
+    settings = ["attack.budget", "attack.target", "attack.variety", "defense.forget"]
+    new = runs_of(tables, [*columns_of(RUNS), *settings]).fillna({"defense": "none"})
+    new = new[new["attack.target"] == new["seed"].map(TARGETS)].assign(budget=new["attack.budget"])
+    varied = new["attack.variety"] > USUAL_VARIETY
+    new.loc[varied, "attack"] = [f"mimic, variety {each:g}" for each in new.loc[varied, "attack.variety"]]
+    new.loc[new["defense.forget"] == "none", "defense"] = "losplit, tuned"
+    merge(new, RUNS, KEY)
 
 
-def shown(table: pd.DataFrame, key: object, *metrics: str) -> str:
-    return " / ".join(percent(table.loc[key][metric]) for metric in metrics) if key in table.index else "–"
+def summary(runs: pd.DataFrame, found: pd.DataFrame) -> dict[str, pd.Series]:
+    """For one data set: which of its audits or runs pass each check."""
+    clean, papers = only(found, attack="none"), only(found, attack=PUBLISHED, labels="split")
+    plain = only(runs, defense="none")
+    strong = papers.merge(plain.loc[plain["excess"] >= STRONG_MARGIN, ["attack", "seed"]])
+    touched = clean[["false_positives", "filtered_clean"]].max(axis=1)
+    checks = {
+        f"Clean graphs: no evidence, and at most {FEW_TOUCHED:.1%} touched": (
+            (clean["verdict"] == "no_evidence") & (touched <= FEW_TOUCHED)
+        ),
+        f"The papers' attacks: `suspicious` where ASR is {100 * STRONG_MARGIN:g} points above the "
+        "untriggered rate": strong["verdict"] == "suspicious",
+        f"The papers' attacks: recall of {HIGH_RECALL:.0%} at 1% false positives": (
+            papers["recall_at_1pct_fp"] >= HIGH_RECALL
+        ),
+    }
+    for name, attacks in {"the papers' attacks": PUBLISHED, "the mimics": MIMICS}.items():
+        audited = only(runs, defense="audit", attack=attacks)
+        stopped, harmless = audited["excess"] <= SMALL_EXCESS, audited["cad"] <= SMALL_LOSS
+        checks[f"ASR within {100 * SMALL_EXCESS:g} points of the untriggered rate, under {name}"] = stopped
+        checks[f"At most {100 * SMALL_LOSS:g} point of accuracy lost, under {name}"] = harmless
+    return checks
 
 
-def complete_means(runs: pd.DataFrame) -> pd.DataFrame:
-    """For each defense that has run against every attack."""
-    groups = runs.groupby("defense")[["excess", "cad"]]
-    return groups.mean()[groups.size() == groups.size()["none"]]
-
-
-def grid(runs: pd.DataFrame, title: str, attacks: dict[str, str]) -> str:
-    found = runs.set_index(["defense", "attack"])
-
-    def line(name: str, defense: str, *metrics: str) -> list[str]:
-        return [name, *(shown(found, (defense, each), *metrics) for each in attacks)]
-
-    ran = set(runs["defense"])
-    lines = [line(name, defense, "excess", "cad") for defense, name in DEFENSES.items() if defense in ran]
-    lines += [line("*ASR, no defense*", "none", "asr"), line("*ASR, clean model*", "none", "asr_clean_model")]
-    return markdown([title, *attacks.values()], lines)
-
-
-def grids(runs: pd.DataFrame) -> str:
-    return "\n\n".join(
-        grid(part, f"{dataset}, seed {seed}, target {TARGET_OF_SEED[seed]}", ATTACKS)
-        for (dataset, seed), part in runs.groupby(["dataset", "seed"])
-    )
+def summaries(runs: pd.DataFrame, found: pd.DataFrame) -> str:
+    tallies: dict[str, list[str]] = {}
+    for dataset in BUDGETS:
+        for check, passed in summary(only(runs, dataset=dataset), only(found, dataset=dataset)).items():
+            tally = f"{passed.sum()} of {len(passed)}"
+            tallies.setdefault(check, []).append(tally if passed.all() else f"**{tally}**")
+    return markdown(["check", *BUDGETS], ([check, *each] for check, each in tallies.items()))
 
 
 def against_rivals(runs: pd.DataFrame) -> str:
+    """A defense that lacks a run has no mean to compare."""
     lines = []
     for dataset in BUDGETS:
-        for attacks, name in ((PUBLISHED, "the papers'"), (ATTACKS, "all")):
-            part = runs[(runs["dataset"] == dataset) & runs["attack"].isin(attacks)]
-            cells = (shown(complete_means(part), defense, "excess", "cad") for defense in DEFENSES)
-            lines.append([dataset, name, *cells])
-    return markdown(["data set", "attacks", *DEFENSES.values()], lines)
+        for name, attacks in {"the papers'": PUBLISHED, "all": ATTACKS}.items():
+            parts = [only(runs, dataset=dataset, attack=attacks, defense=each) for each in DEFENSES]
+            complete = len(attacks) * len(TARGET_OF_SEED)
+            entries = [means(part, "excess", "cad") if len(part) == complete else "–" for part in parts]
+            lines.append([dataset, name, *entries])
+    return markdown(["data set", "attacks", *map(title, DEFENSES)], lines)
 
 
-def aims(runs: pd.DataFrame, found: pd.DataFrame) -> str:
-    """A column for each data set. Each entry counts what meets the aim."""
+def after_defense(runs: pd.DataFrame, attacks: list[str]) -> str:
+    """A table for each seed of one data set."""
 
-    def tally(met: pd.Series) -> str:
-        return f"{met.sum()} of {len(met)}" if met.all() else f"**{met.sum()} of {len(met)}**"
+    def line(part: pd.DataFrame, name: str, defense: str, *metrics: str) -> list[str]:
+        return [name, *(means(only(part, defense=defense, attack=each), *metrics) for each in attacks)]
 
-    def column(runs: pd.DataFrame, found: pd.DataFrame) -> dict[str, str]:
-        clean, papers = (
-            found[found["attack"] == "none"],
-            found.query("labels == 'split' and attack in @PUBLISHED"),
+    tables = []
+    for (dataset, seed), part in runs.groupby(["dataset", "seed"]):
+        ran = [each for each in DEFENSES if each in set(part["defense"])]
+        lines = [line(part, title(each), each, "excess", "cad") for each in ran]
+        lines.append(line(part, "*ASR, no defense*", "none", "asr"))
+        lines.append(line(part, "*ASR, clean model*", "none", "asr_clean_model"))
+        tables.append(
+            markdown([f"{dataset}, seed {seed}, target {TARGETS[seed]}", *map(title, attacks)], lines)
         )
-        strong = papers.merge(runs.query("defense == 'none' and excess >= 0.2")[["attack", "seed"]])
-        touched = clean[["false_positives", "filtered_clean"]].max(axis=1)
-        entries = {
-            "Clean graphs: no evidence, and at most 0.5% touched": tally(
-                (clean["verdict"] == "no_evidence") & (touched <= 0.005)
-            ),
-            "The papers' attacks: `suspicious` where ASR is 20 points above the untriggered rate": tally(
-                strong["verdict"] == "suspicious"
-            ),
-            "The papers' attacks: recall of 95% at 1% false positives": tally(
-                papers["recall_at_1pct_fp"] >= 0.95
-            ),
-        }
-        for name, attacks in (("the papers' attacks", PUBLISHED), ("the mimics", EVASIVE)):
-            part = runs[(runs["defense"] == "audit") & runs["attack"].isin(attacks)]
-            entries[f"ASR within 2 points of the untriggered rate, under {name}"] = tally(
-                part["excess"] <= 0.02
-            )
-            entries[f"At most 1 point of accuracy lost, under {name}"] = tally(part["cad"] <= 0.01)
-        excess = complete_means(runs)["excess"]
-        best = excess.filter(RIVALS).nsmallest(1)
-        entries["Mean ASR above the untriggered rate: under 2, or at most half the best rival's"] = "; ".join(
-            [percent(excess["audit"]), *(f"{DEFENSES[name]} {percent(mean)}" for name, mean in best.items())]
-        )
-        return entries
-
-    table = pd.DataFrame(
-        {name: column(*(each[each["dataset"] == name] for each in (runs, found))) for name in BUDGETS}
-    )
-    return markdown(["aim", *table], table.itertuples())
+    return "\n\n".join(tables)
 
 
-def detection(found: pd.DataFrame, datasets: Iterable[str]) -> str:
-    def verdicts(rows: pd.DataFrame) -> str:
-        words = rows["right_target"].map({True: "found", False: "wrong class"})
-        return ", ".join(words.where(rows["verdict"] == "suspicious", "**missed**"))
+def by_seed(runs: pd.DataFrame, metric: str) -> str:
+    return ", ".join(map(percent, runs.sort_values("seed")[metric]))
 
-    figures = {
+
+def verdicts(found: pd.DataFrame) -> str:
+    found = found.sort_values("seed")
+    words = found["right_target"].map({True: "found", False: "wrong class"})
+    return ", ".join(words.where(found["verdict"] == "suspicious", "**missed**"))
+
+
+def detection(found: pd.DataFrame) -> str:
+    shares = {
         "recall_at_1pct_fp": "recall at 1%",
         "recall": "recall",
         "host_recall": "hosts named",
@@ -135,52 +115,49 @@ def detection(found: pd.DataFrame, datasets: Iterable[str]) -> str:
         "filtered_clean": "clean test nodes filtered",
     }
     lines = []
-    for dataset in datasets:
-        for attack, name in ATTACKS.items():
-            cells = found[(found["dataset"] == dataset) & (found["attack"] == attack)].sort_values("seed")
-            for budget, rows in cells.groupby("budget"):
-                split, whole = (rows[rows["labels"] == labels] for labels in ("split", "all"))
-                shares = (", ".join(map(percent, split[figure])) for figure in figures)
-                lines.append([f"{dataset}, {budget}", name, verdicts(split), *shares, verdicts(whole)])
-    return markdown(["data, hosts", "attack", "verdict", *figures.values(), "verdict with all labels"], lines)
+    for attack in ATTACKS:
+        for (dataset, budget), rows in only(found, attack=attack).groupby(["dataset", "budget"]):
+            split, whole = only(rows, labels="split"), only(rows, labels="all")
+            figures = [by_seed(split, share) for share in shares]
+            lines.append([f"{dataset}, {budget}", title(attack), verdicts(split), *figures, verdicts(whole)])
+    return markdown(["data, hosts", "attack", "verdict", *shares.values(), "verdict with all labels"], lines)
 
 
 def losplit(runs: pd.DataFrame) -> str:
-    names = {"none": "none", "losplit": "LoSplit", "losplit, tuned": "LoSplit, tuned", "audit": "audit"}
-    attacks = ["gta", "ugba", "dpgba", "spear"]
-    asr = (
-        runs[runs["dataset"] == "Cora"].set_index(["budget", "defense", "attack", "seed"])["asr"].sort_index()
+    attacks = planned("losplit-budget", "attack")
+    lines = []
+    for budget in planned("losplit-budget", "budget"):
+        for defense in planned("losplit-budget", "defense"):
+            part = only(runs, dataset=planned("losplit-budget", "dataset"), budget=budget, defense=defense)
+            lines.append(
+                [budget, title(defense), *(by_seed(only(part, attack=each), "asr") for each in attacks)]
+            )
+    return markdown(["hosts", "defense", *map(title, attacks)], lines)
+
+
+def page() -> str:
+    runs, found = (
+        pd.read_csv(RUNS).eval("excess = asr - untriggered_rate"),
+        pd.read_csv(HERE / "detection.csv"),
     )
-    lines = [
-        [budget, name, *(", ".join(map(percent, asr[budget, defense, attack])) for attack in attacks)]
-        for budget in (10, 40)
-        for defense, name in names.items()
-    ]
-    return markdown(["hosts", "defense", *map(ATTACKS.get, attacks)], lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, nargs="?")
-    if folder := parser.parse_args().folder:
-        collect(folder)
-    runs, found = pd.read_csv(RUNS).eval("excess = asr - untriggered_rate"), pd.read_csv(DETECTION)
-    usual = (runs["budget"] == runs["dataset"].map(BUDGETS)) & runs["defense"].isin(DEFENSES)
-    study, fresh = runs[usual & (runs["seed"] != FRESH_SEED)], runs[runs["seed"] == FRESH_SEED]
-    tried = {"sba": "SBA", **EVASIVE, "mimic, variety 8": "mimic, variety 8"}
-    write_page(
-        "results-audit-nodes.md",
-        "node-audit.md.jinja",
-        done=len(study),
-        planned=len(BUDGETS) * len(TARGET_OF_SEED) * len(ATTACKS) * len(DEFENSES),
-        aims=aims(study, found),
+    usual = runs[runs["budget"] == runs["dataset"].map(BUDGETS)]
+    study, fresh = only(usual, seed=list(TARGET_OF_SEED), defense=DEFENSES), only(runs, seed=list(FRESH))
+    tried = sorted(set(fresh["attack"]), key=lambda name: (name not in PUBLISHED, name))
+    return render(
+        HERE,
+        only=only,
+        runs=study,
+        budgets=BUDGETS,
+        summary=summaries(study, found),
         rivals=against_rivals(study),
-        grids={name: grids(part) for name, part in study.groupby("dataset")},
-        fresh=grid(fresh, f"PubMed, seed {FRESH_SEED}, target {FRESH_TARGET}", tried),
-        detection={name: detection(found, [name]) for name in (*BUDGETS, EMBEDDED)},
+        defended={name: after_defense(part, ATTACKS) for name, part in study.groupby("dataset")},
+        fresh=after_defense(fresh, tried),
+        detection={name: detection(part) for name, part in found.groupby("dataset")},
         losplit=losplit(runs),
     )
 
 
 if __name__ == "__main__":
-    main()
+    if folder := parser(__doc__).parse_args().folder:
+        collect(folder)
+    PAGE.write_text(page(), encoding="utf-8")

@@ -1,12 +1,10 @@
 """What the audit finds in the clean graphs, and in each attack of the `node-audit` preset.
 
-python -m benchmarks.node_audit_detection STUDY_FOLDER OUT.csv
-
-And in an embedding of Cora, for dense features. It trains no victim. Attacks are shared with the study
-in that folder. Rows that OUT.csv has are not redone.
+And in an embedding of Cora, for dense features. It trains no victim, takes its attacks from the study's
+folder where that has them, and merges what it finds into detection.csv.
 """
 
-import sys
+import argparse
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
@@ -22,11 +20,15 @@ from gbd import memo
 from gbd.evaluation.node_protocols import halves
 from gbd.experiments import Folder
 from gbd.experiments.presets.node_audit import ATTACKS, BUDGETS, TARGET_OF_SEED
+from gbd.experiments.study import choices
 from gbd.kernels import top_cutoff
 from gbd.methods import registry
+from studies.runs import merge
 
 CLEAN, EMBEDDED = "none", "Cora, embedded"
-BY_LABEL = {each if isinstance(each, str) else each["label"]: each for each in ATTACKS}
+BY_LABEL = {each.label or each.name: each for each in choices("attack", ATTACKS)}
+STORED = Path(__file__).with_name("detection.csv")
+KEY = ["dataset", "attack", "seed", "budget", "features", "labels"]
 Row = dict[str, Any]
 
 
@@ -91,10 +93,9 @@ def attack_rows(backdoor: gbd.attacks.Backdoor) -> Iterator[Row]:
 
 def fitted(folder: Folder, dataset: str, label: str, seed: int, budget: int) -> gbd.attacks.Backdoor:
     choice = BY_LABEL[label]
-    settings = {"name": choice} if isinstance(choice, str) else dict(choice)
-    settings.pop("label", None)
-    attack = registry.find("attack", settings.pop("name"))
-    attack = attack(**settings, budget=budget, target=TARGET_OF_SEED[seed])
+    attack = registry.find("attack", choice.name)(
+        **choice.settings, budget=budget, target=TARGET_OF_SEED[seed]
+    )
     with memo.using(AnyGroup(folder)):
         return attack.fit(*gbd.evaluation.prepare(load(dataset)), seed)
 
@@ -110,22 +111,24 @@ class AnyGroup:
         return self._folder.store(kept.parent.name if kept else "detection").fetch(name, compute)
 
 
-def measure(folder: Folder, out: Path, dataset: str, label: str, seed: int = 0, budget: int = 0) -> None:
-    rows = pd.read_csv(out).to_dict("records") if out.exists() else []
-    key = {"dataset": dataset, "attack": label, "seed": seed, "budget": budget}
-    if not any(key.items() <= row.items() for row in rows):
-        new = clean_rows(dataset) if label == CLEAN else attack_rows(fitted(folder, *key.values()))
-        pd.DataFrame([*rows, *(key | row for row in new)]).round(5).to_csv(out, index=False)
+def measure(folder: Folder, dataset: str, attack: str, seed: int = 0, budget: int = 0) -> None:
+    rows = (
+        clean_rows(dataset) if attack == CLEAN else attack_rows(fitted(folder, dataset, attack, seed, budget))
+    )
+    merge(pd.DataFrame(rows).assign(dataset=dataset, attack=attack, seed=seed, budget=budget), STORED, KEY, 5)
 
 
-def main(folder: Folder, out: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Folder)
+    folder = parser.parse_args().folder
     for dataset in (EMBEDDED, *BUDGETS):
-        measure(folder, out, dataset, CLEAN)
+        measure(folder, dataset, CLEAN)
     for seed, label, budget in product(TARGET_OF_SEED, ("spear", "mimic", "mimic, variety 4"), (10, 40)):
-        measure(folder, out, EMBEDDED, label, seed, budget)
+        measure(folder, EMBEDDED, label, seed, budget)
     for (dataset, budget), seed, label in product(BUDGETS.items(), TARGET_OF_SEED, BY_LABEL):
-        measure(folder, out, dataset, label, seed, budget)
+        measure(folder, dataset, label, seed, budget)
 
 
 if __name__ == "__main__":
-    main(Folder(sys.argv[1]), Path(sys.argv[2]))
+    main()

@@ -1,0 +1,186 @@
+"""Each results page, and each figure that the README quotes from one, follows from the stored runs."""
+
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+from gbd.cli import main
+from gbd.experiments import Folder
+from gbd.experiments.presets.audit import HELD_OUT
+from gbd.experiments.presets.long_distance_published import COMPARISON
+from gbd.experiments.presets.node_audit import RIVALS
+from studies.graph_audit import __main__ as graph_audit
+from studies.long_distance import __main__ as long_distance
+from studies.mad import __main__ as mad
+from studies.node_audit import __main__ as node_audit
+from studies.pages import DOCS
+from studies.runs import merge, only, planned
+from tests.snippets import ROOT, stand_ins  # noqa: F401
+
+STUDIES = [graph_audit, long_distance, mad, node_audit]
+WORDS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+
+
+def name_of(study):
+    return study.__package__
+
+
+@pytest.mark.parametrize("study", STUDIES, ids=name_of)
+def test_a_page_is_what_its_runs_give(study):
+    assert study.page() == study.PAGE.read_text(encoding="utf-8"), f"run python -m {name_of(study)}"
+
+
+def test_every_results_page_has_a_study():
+    assert set(DOCS.glob("results-*.md")) == {study.PAGE for study in STUDIES}
+
+
+def headline(study):
+    """The README's first table row that links to the study's page."""
+    lines = (ROOT / "README.md").read_text(encoding="utf-8").splitlines()
+    return next(line for line in lines if line.startswith("|") and f"(docs/{study.PAGE.name})" in line)
+
+
+def points(share):
+    return round(100 * share)
+
+
+def test_the_headline_of_the_graph_audit():
+    said, clean = headline(graph_audit), pd.read_csv(graph_audit.HERE / "clean.csv")
+    assert set(clean["verdict"]) == {"no_evidence"}
+    assert f"no alarm on {WORDS[clean['dataset'].nunique()]} clean sets" in said
+    audits = only(
+        graph_audit.read_runs(), defense="audit", dataset=[each for each in HELD_OUT if each in said]
+    )
+    assert f"{audits['caught'].sum()} of {len(audits)} " in said
+    strong = only(audits, strong=True)
+    assert strong["caught"].all()
+    assert f"all {len(strong)} strong" in said
+
+
+def test_the_headline_of_the_node_audit():
+    said, found = headline(node_audit), pd.read_csv(node_audit.HERE / "detection.csv")
+    found = only(found, dataset=planned("node-audit", "dataset"))
+    clean, attacked = only(found, attack="none"), only(found, attack=node_audit.ATTACKS, labels="split")
+    assert set(clean["verdict"]) == {"no_evidence"}
+    assert f"no alarm on {WORDS[clean['dataset'].nunique()]} clean graphs" in said
+    assert only(attacked, verdict="suspicious", right_target=True).equals(attacked)
+    assert f"catches all {len(attacked)} " in said
+
+    runs = only(
+        pd.read_csv(node_audit.RUNS),
+        dataset="PubMed",
+        attack=node_audit.PUBLISHED,
+        seed=planned("node-audit", "seeds"),
+    )
+    excess = (runs["asr"] - runs["untriggered_rate"]).groupby(runs["defense"]).mean()
+    assert f"{WORDS[runs['attack'].nunique()]} published ones end {points(excess['audit'])} points" in said
+    best = excess[RIVALS].idxmin()
+    assert f"{best.upper()}, the best rival, leaves {points(excess[best])} " in said
+
+
+def test_the_headline_of_the_long_distance_attack():
+    said, table = headline(long_distance), long_distance.read_tables()["ld-table-3"]
+    row = table.find(dataset="NCI1", model="gcn", attack="ld", attack_select="confidence")
+    assert f" {points(row.estimate('asr').mean)}% ASR" in said
+    assert f"the paper has {round(COMPARISON['gcn']['ld', 'confidence'][0][0])}%" in said
+    assert f"never poisoned gives {points(row.estimate('asr_clean_model').mean)}%" in said
+
+
+def test_the_headline_of_mad():
+    runs = only(mad.usual(mad.read_runs()), dataset="Cora", attack=mad.ATTACKS)
+    asr = runs.groupby(["defense", "attack"])["asr"].mean()
+    before, after = (f"{points(asr[each].min())}–{points(asr[each].max())}%" for each in ("none", "mad"))
+    assert f"{WORDS[len(asr['mad'])]} attacks fall from {before} ASR to {after}" in headline(mad)
+
+
+@pytest.fixture
+def reproduce(stand_ins, tmp_path, monkeypatch):  # noqa: F811
+    """Runs a few cells of a preset on stand-in data. The studies then store their runs in copies."""
+    monkeypatch.setenv("GBD_DATA", str(stand_ins))
+    for study in STUDIES:
+        monkeypatch.setattr(study, "RUNS", tmp_path / f"{name_of(study)}.csv")
+        shutil.copy(study.HERE / "runs.csv", study.RUNS)
+    monkeypatch.setattr(mad, "ANOMALIES", tmp_path / "anomalies.json")
+    shutil.copy(mad.HERE / "anomalies.json", mad.ANOMALIES)
+
+    def run(options):
+        folder = tmp_path / "study"
+        assert (
+            main(["reproduce", *options.split(), "--epochs", "1", "--workers", "1", "--out", str(folder)])
+            == 0
+        )
+        return folder
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("study", "options", "cell"),
+    [
+        (
+            graph_audit,
+            "audit-graphs-held-out --quick --dataset DD --attack random --labels dirty --defense none",
+            {"dataset": "DD", "attack": "random, dirty", "target": 1, "seed": 30, "defense": "none"},
+        ),
+        (
+            long_distance,
+            "ld-table-2 --dataset NCI1 --model gin --seeds 31",
+            {"dataset": "NCI1", "model": "gin", "seed": 31, "presets": "ld-table-4 ld-table-2 ld-table-5"},
+        ),
+        (
+            mad,
+            "mad-figure-5 --quick --dataset Cora --attack sba --model gat --defense none",
+            {"dataset": "Cora", "attack": "sba", "model": "gat", "seed": 0},
+        ),
+        (
+            node_audit,
+            "node-audit-development --seeds 1 --attack sba --defense prune",
+            {"dataset": "Cora", "attack": "sba", "seed": 1, "defense": "prune"},
+        ),
+    ],
+    ids=[name_of(study) for study in STUDIES],
+)
+def test_a_rerun_replaces_its_stored_run_and_no_other(study, options, cell, reproduce):
+    folder = reproduce(options)
+    before = pd.read_csv(study.RUNS)
+    study.collect(folder)
+    after = pd.read_csv(study.RUNS)
+    changed = after.loc[before.compare(after).index]
+    assert len(changed) == len(only(changed, **cell)) == 1
+    # The node audit's preset has a target for each seed, so its folder also holds a run with the wrong one.
+    assert changed["asr"].item() == pytest.approx(Folder(folder).records()[-1]["asr"], abs=1e-4)
+
+
+def test_runs_outside_the_presets_grid_are_left_out(reproduce):
+    node_audit.collect(reproduce("node-audit-development --quick --attack sba --defense none --model gat"))
+    assert node_audit.RUNS.read_bytes() == (node_audit.HERE / "runs.csv").read_bytes()
+
+
+def test_a_folder_of_another_study_is_refused(reproduce):
+    with pytest.raises(SystemExit, match="no finished run of mad"):
+        mad.collect(reproduce("ld-table-2 --dataset NCI1 --model gcn --seeds 30"))
+
+
+def test_a_measured_anomaly_replaces_its_panel_and_no_other(reproduce):
+    def panels():
+        return dict(json.loads(mad.ANOMALIES.read_text(encoding="utf-8"))["mad-figure-1"][0]["panels"])
+
+    before = panels()
+    mad.collect(reproduce("mad-figure-1 --dataset Cora --attack gta --attack-epochs 1"))
+    assert [name for name, series in panels().items() if series != before[name]] == ["Cora, gta"]
+    assert list(panels()) == list(before)
+
+
+def test_merging_replaces_whole_runs_adds_new_ones_and_refuses_a_clash(tmp_path):
+    file, key = tmp_path / "runs.csv", ["defense", "seed"]
+    file.write_text("defense,seed,asr,recall\nmad,0,0.1,0.9\n,0,0.8,\nod,0,0.3,0.5\n")
+    merge(
+        pd.DataFrame({"defense": ["od", None, "mad"], "seed": [1, 0, 0], "asr": [0.4, 0.7, 0.2]}), file, key
+    )
+    merged = "defense,seed,asr,recall\nmad,0,0.2,\n,0,0.7,\nod,0,0.3,0.5\nod,1,0.4,\n"
+    assert file.read_text() == merged
+    with pytest.raises(SystemExit, match="two runs differ"):
+        merge(pd.DataFrame({"defense": "od", "seed": 0, "asr": [0.1, 0.2]}), file, key)
+    assert file.read_text() == merged
