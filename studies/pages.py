@@ -8,32 +8,20 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from studies.runs import only
+
 DOCS = Path(__file__).parents[1] / "docs"
 
 _TITLES = {name: name.upper() for name in ("sba", "gta", "ugba", "ugba-c", "dpgba", "spear", "gcn", "gat")}
-_TITLES |= {
-    "sage": "GraphSAGE",
-    "prune": "Prune",
-    "prune-ld": "Prune+LD",
-    "od": "OD",
-    "od-train": "OD, filter off",
-    "rigbd": "RIGBD",
-    "dmgnn": "DMGNN (approximation)",
-    "mad": "MAD",
-    "mad-train": "MAD, filter off",
-    "mad-std": "σ alone",
-    "mad-distance": "distance alone",
-    "mad-entropy": "entropy alone",
-    "losplit": "LoSplit",
-    "losplit, tuned": "LoSplit, tuned",
-}
+_TITLES |= {"sage": "GraphSAGE", "prune": "Prune", "prune-ld": "Prune+LD", "rigbd": "RIGBD"}
+_TITLES |= {"dmgnn": "DMGNN (approximation)", "losplit": "LoSplit", "losplit, tuned": "LoSplit, tuned"}
+_TITLES |= {"od": "OD", "od-train": "OD, filter off", "mad": "MAD", "mad-train": "MAD, filter off"}
+_TITLES |= {"mad-std": "σ alone", "mad-distance": "distance alone", "mad-entropy": "entropy alone"}
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument(
-        "folder", type=Path, nargs="?", help="merge this folder's runs into the stored ones"
-    )
+    arguments.add_argument("folder", type=Path, nargs="?", help="merge its runs into the stored ones")
     return arguments
 
 
@@ -63,4 +51,4 @@ def render(study: Path, **values: Any) -> str:
     environment.filters["percent"] = lambda value, digits=0: percent(value, digits=digits)
     template = environment.from_string((study / "page.md.jinja").read_text(encoding="utf-8"))
     notice = f"<!-- Written by `python -m studies.{study.name}`. Edit page.md.jinja there, not this page. -->"
-    return f"{notice}\n\n{template.render(**values)}"
+    return f"{notice}\n\n{template.render(only=only, **values)}"

@@ -40,21 +40,16 @@ def tables_in(folder: Path, *names: str) -> list[Table]:
     return tables
 
 
-def runs_of(tables: Sequence[Table], columns: Sequence[str]) -> pd.DataFrame:
-    """A line for each run on its preset's data sets, victims and seeds. A column that it lacks is empty."""
+def runs_of(tables: Sequence[Table], stored: Path, *settings: str) -> pd.DataFrame:
+    """The runs on their preset's data sets, victims and seeds, with the stored columns and these settings."""
     records = []
     for table in tables:
-        if not table.rows:
-            continue
-        grid = {
-            "dataset": planned(table.name, "dataset"),
-            "model": planned(table.name, "model") or ["gcn"],
-            "seed": planned(table.name, "seeds"),
-        }
+        grid = {"dataset": planned(table.name, "dataset"), "model": planned(table.name, "model") or ["gcn"]}
         for row in table.rows:
-            kept = [each for each in row.records if all(each[key] in grid[key] for key in grid)]
-            records += [each | {"presets": table.name} for each in kept]
-    return pd.DataFrame(records, columns=list(columns))
+            if all(row.settings[key] in values for key, values in grid.items()):
+                seeds = planned(table.name, "seeds")
+                records += [each | {"presets": table.name} for each in row.records if each["seed"] in seeds]
+    return pd.DataFrame(records, columns=[*pd.read_csv(stored, nrows=0), *settings])
 
 
 def merge(new: pd.DataFrame, file: Path, key: list[str], digits: int = 4) -> None:
@@ -64,15 +59,9 @@ def merge(new: pd.DataFrame, file: Path, key: list[str], digits: int = 4) -> Non
     clashes = new[new.duplicated(key)]
     if len(clashes):
         settings = clashes[key].iloc[0].dropna().to_dict()
-        raise SystemExit(
-            f"two runs differ, though both have {settings}; was the preset run with other options?"
-        )
+        raise SystemExit(f"two runs with {settings} differ; was the preset run with other options?")
     both = pd.concat([stored, new])
     latest = both.drop_duplicates(key, keep="last")
     merged = both[key].drop_duplicates().merge(latest, how="left")
     merged[stored.columns].to_csv(file, index=False)
     print(f"{file.name}: {len(both) - len(merged)} runs replaced, {len(merged) - len(stored)} added")
-
-
-def columns_of(file: Path) -> list[str]:
-    return list(pd.read_csv(file, nrows=0).columns)

@@ -181,6 +181,6 @@ def test_merging_replaces_whole_runs_adds_new_ones_and_refuses_a_clash(tmp_path)
     )
     merged = "defense,seed,asr,recall\nmad,0,0.2,\n,0,0.7,\nod,0,0.3,0.5\nod,1,0.4,\n"
     assert file.read_text() == merged
-    with pytest.raises(SystemExit, match="two runs differ"):
+    with pytest.raises(SystemExit, match=r"two runs with .* differ"):
         merge(pd.DataFrame({"defense": "od", "seed": 0, "asr": [0.1, 0.2]}), file, key)
     assert file.read_text() == merged

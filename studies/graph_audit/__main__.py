@@ -6,7 +6,7 @@ import pandas as pd
 
 from gbd.experiments.presets.audit import DEVELOPMENT, EVASIVE, HELD_OUT, PAPERS
 from studies.pages import DOCS, markdown, means, parser, percent, render
-from studies.runs import columns_of, merge, only, planned, runs_of, tables_in
+from studies.runs import merge, only, planned, runs_of, tables_in
 
 HERE = Path(__file__).parent
 PAGE, RUNS = DOCS / "results-audit.md", HERE / "runs.csv"
@@ -21,7 +21,7 @@ STRONG_MARGIN, HIGH_RECALL = 0.2, 0.95
 
 def collect(folder: Path) -> None:
     settings = ["attack.shape", "attack.labels", "attack.target", "attack.rate"]
-    new = runs_of(tables_in(folder, "audit-graphs"), [*columns_of(RUNS), *settings])
+    new = runs_of(tables_in(folder, "audit-graphs"), RUNS, *settings)
     new["attack"] = new["attack.shape"].astype(object).fillna(new["attack"])
     new.loc[new["attack.labels"] == "dirty", "attack"] += ", dirty"
     new = new.assign(target=new["attack.target"], rate=new["attack.rate"]).fillna({"defense": "none"})
@@ -115,17 +115,8 @@ def page() -> str:
             after_defense(part, "attack", {each: only(part, attack=each) for each in ATTACKS}),
             after_defense(part, "set", {each: only(part, dataset=each) for each in datasets}),
         ]
-    return render(
-        HERE,
-        only=only,
-        runs=runs,
-        audits=audits,
-        strong_margin=STRONG_MARGIN,
-        clean=clean_sets(),
-        totals=totals(audits),
-        detection=detection(audits),
-        defended=defended,
-    )
+    tables = {"clean": clean_sets(), "totals": totals(audits), "detection": detection(audits)}
+    return render(HERE, runs=runs, audits=audits, strong_margin=STRONG_MARGIN, defended=defended, **tables)
 
 
 if __name__ == "__main__":

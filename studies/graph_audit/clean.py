@@ -16,12 +16,8 @@ def audited(data: gbd.GraphSet, split: gbd.Split | None, seed: int) -> dict[str,
     found = gbd.audit(data, split, seed)
     touched = found.guard.filter(data).edge_offsets.diff() != data.edge_offsets.diff()
     touched[torch.tensor([suspect.index for suspect in found.suspects], dtype=torch.int64)] = True
-    return {
-        "seed": seed,
-        "verdict": found.verdict,
-        "evidence": found.guard.state["evidence"],
-        "touched": float(touched.float().mean()),
-    }
+    figures = {"evidence": found.guard.state["evidence"], "touched": float(touched.float().mean())}
+    return {"seed": seed, "verdict": found.verdict, **figures}
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """Writes docs/results-long-distance.md and its figures, from the runs of the preset long-distance."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from gbd.report.estimates import estimate
 from gbd.report.plots import table_plots
 from studies.long_distance.claims import VERDICTS, Claim, Place, claims, named
 from studies.pages import DOCS, markdown, parser, percent, render
-from studies.runs import columns_of, merge, only, parts, runs_of, tables_in
+from studies.runs import merge, only, parts, runs_of, tables_in
 
 HERE = Path(__file__).parent
 PAGE, RUNS = DOCS / "results-long-distance.md", HERE / "runs.csv"
@@ -27,7 +26,7 @@ Column = Callable[[Row], Any]
 def collect(folder: Path) -> None:
     """A run names every preset that it is part of, including those that this folder lacks."""
     key = [*SETTINGS, "seed"]
-    new = runs_of(tables_in(folder, "long-distance"), columns_of(RUNS))
+    new = runs_of(tables_in(folder, "long-distance"), RUNS)
     by_run = pd.concat([pd.read_csv(RUNS), new]).groupby(key, dropna=False)["presets"]
     joined = by_run.transform(lambda names: " ".join(dict.fromkeys(" ".join(names).split())))
     merge(new.assign(presets=joined.tail(len(new)).to_numpy()), RUNS, key, digits=5)
@@ -36,26 +35,23 @@ def collect(folder: Path) -> None:
 def read_tables() -> dict[str, Table]:
     runs = pd.read_csv(RUNS)
     runs = runs.astype(object).where(runs.notna(), None)
-    tables = {}
-    for preset in parts("long-distance"):
-        own = runs[[preset.name in each.split() for each in runs["presets"]]]
-        rows = []
-        for _, seeds in own.groupby(SETTINGS, sort=False, dropna=False):
-            records = seeds.to_dict("records")
-            settings = {key: records[0][key] for key in SETTINGS}
-            rows.append(Row(settings, published(preset, settings), records=records))
-        tables[preset.name] = Table(preset.name, preset.title, rows)
-    return tables
+    return {preset.name: table_of(preset, runs) for preset in parts("long-distance")}
 
 
-def published(preset: Preset, settings: Mapping[str, Any]) -> dict[str, tuple[float, float | None, str]]:
-    short = {key.removeprefix("attack."): value for key, value in settings.items()}
-    return {
-        metric: (value, cell.spreads.get(metric), cell.source)
-        for cell in preset.published
-        if {"defense": None, **cell.config}.items() <= short.items()
-        for metric, value in cell.figures.items()
-    }
+def table_of(preset: Preset, runs: pd.DataFrame) -> Table:
+    own = runs[[preset.name in each.split() for each in runs["presets"]]]
+    rows = []
+    for _, seeds in own.groupby(SETTINGS, sort=False, dropna=False):
+        settings = seeds[SETTINGS].iloc[0].to_dict()
+        short = {key.removeprefix("attack."): value for key, value in settings.items()}
+        published = {
+            metric: (value, cell.spreads.get(metric), cell.source)
+            for cell in preset.published
+            if {"defense": None, **cell.config}.items() <= short.items()
+            for metric, value in cell.figures.items()
+        }
+        rows.append(Row(settings, published, records=seeds.to_dict("records")))
+    return Table(preset.name, preset.title, rows)
 
 
 def interval(each: Estimate, sign: str = "") -> str:
@@ -97,14 +93,13 @@ ATTACK = [*ASR, ("untriggered", mean("untriggered_rate")), ("CAD", ours("cad")),
 def grid(rows: Sequence[Row], columns: Sequence[tuple[str, Column]]) -> str:
     """The labels that vary, then those of the columns that are not empty."""
     labels = [(name, label) for name, label in LABELS.items() if len(set(map(label, rows))) > 1]
-    firsts = [list(dict.fromkeys(map(label, rows))) for _, label in labels]
-    firsts = [sorted(seen) if isinstance(seen[0], int) else seen for seen in firsts]
-    rows = sorted(
-        rows,
-        key=lambda row: [seen.index(label(row)) for seen, (_, label) in zip(firsts, labels, strict=True)],
-    )
+    ordered = rows
+    for _, label in reversed(labels):
+        seen = list(dict.fromkeys(map(label, rows)))
+        order = sorted(seen) if isinstance(seen[0], int) else seen
+        ordered = [row for value in order for row in ordered if label(row) == value]
     shown = [(name, column) for name, column in [*labels, *columns] if any(column(row) != "" for row in rows)]
-    return markdown([name for name, _ in shown], ([column(row) for _, column in shown] for row in rows))
+    return markdown([name for name, _ in shown], ([column(row) for _, column in shown] for row in ordered))
 
 
 def subsampling_grid(table: Table) -> str:
@@ -127,7 +122,6 @@ def subsampling_grid(table: Table) -> str:
 
 
 def claim_grid(claim: Claim) -> str:
-    lines, columns = (list(dict.fromkeys(part)) for part in zip(*claim.differences, strict=True))
     verdicts, p_values = claim.verdicts(), claim.p_values()
 
     def cell(key: Place) -> str:
@@ -135,9 +129,8 @@ def claim_grid(claim: Claim) -> str:
         mark = {"holds": "**{}**", "not shown": "{}", "reversed": "**{}, reversed**"}[verdicts[key]]
         return f"{mark.format(interval(claim.differences[key], '+'))} ({p})"
 
-    return markdown(
-        ["difference in ASR", *columns], ([line, *(cell((line, each)) for each in columns)] for line in lines)
-    )
+    lines = ([line, *(cell((line, column)) for column in claim.columns)] for line in claim.lines)
+    return markdown(["difference in ASR", *claim.columns], lines)
 
 
 def accuracy_check(table: Table) -> str:
@@ -152,8 +145,7 @@ def accuracy_check(table: Table) -> str:
 
 
 def verdict_counts(claim: Claim) -> list[Any]:
-    counts = Counter(claim.verdicts().values())
-    return [claim.title, *(counts[verdict] for verdict in VERDICTS)]
+    return [claim.title, *map(list(claim.verdicts().values()).count, VERDICTS)]
 
 
 def page() -> str:

@@ -1,10 +1,12 @@
 """The long-distance paper's claims, each as differences in ASR that are paired by seed."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 from typing import Any
 
-from gbd.report import Estimate, Row, Table
+from gbd.report import Estimate, Table
 from studies.runs import planned
 
 LEVEL = 0.05
@@ -16,25 +18,32 @@ DATASETS, MODELS = planned("ld-table-2", "dataset"), planned("ld-table-2", "mode
 WEAK = planned("ld-table-6", "select")
 NAMES = {"ld": "LD", "lia": "LIA", "confidence": "C", "forgetting": "F", "high-confidence": "High"}
 
-Tables = Mapping[str, Table]
 Settings = dict[str, Any]
+Pair = tuple[Settings, Settings]
 Place = tuple[str, str]
 """A line and a column of a claim's table."""
 
 
 @dataclass
 class Claim:
-    """The claim is that each difference is above `bound`."""
+    """In each line and column, the first of the line's pair is more than `bound` above the second."""
 
     title: str
+    table: Table
+    lines: Mapping[str, Pair]
+    columns: Mapping[str, Settings]
     bound: float = 0.0
-    differences: dict[Place, Estimate] = field(default_factory=dict)
 
-    def add(self, line: str, column: str, row: Row, baseline: Row) -> None:
-        difference = row.minus(baseline)
-        if difference is None or difference.count != len(row.records):
-            raise ValueError(f"{row.settings} and {baseline.settings} do not have the same seeds")
-        self.differences[line, column] = difference
+    @cached_property
+    def differences(self) -> dict[Place, Estimate]:
+        differences = {}
+        for line, column in product(self.lines, self.columns):
+            row, baseline = (self.table.find(**each, **self.columns[column]) for each in self.lines[line])
+            difference = row.minus(baseline)
+            if difference is None or difference.count != len(row.records):
+                raise ValueError(f"{row.settings} and {baseline.settings} do not have the same seeds")
+            differences[line, column] = difference
+        return differences
 
     def p_values(self) -> dict[Place, float]:
         """Two-sided, with Holm's correction over the claim's differences."""
@@ -62,110 +71,69 @@ def named(*words: str) -> str:
     return " + ".join(NAMES.get(word, word.title()) for word in words)
 
 
-def versus(first: Settings, second: Settings) -> str:
-    return f"{named(*first.values())} − {named(*second.values())}"
+def versus(*pairs: Pair) -> dict[str, Pair]:
+    return {" − ".join(named(*each.values()) for each in pair): pair for pair in pairs}
 
 
-def compared(tables: Tables, dataset: str, model: str, settings: Settings) -> Row:
-    return tables["ld-table-3" if model == "gcn" else "ld-table-4"].find(dataset=dataset, **settings)
+def varying(key: str, first: Any, second: Any, **common: Any) -> Pair:
+    return {key: first, **common}, {key: second, **common}
 
 
-def beats(tables: Tables, title: str, pairs: list[tuple[Settings, Settings]]) -> Claim:
-    claim = Claim(title)
-    for model in MODELS:
-        for pair in pairs:
-            for dataset in DATASETS:
-                rows = [compared(tables, dataset, model, each) for each in pair]
-                claim.add(f"{model.upper()}: {versus(*pair)}", dataset, *rows)
-    return claim
-
-
-def beats_on_nci1(table: Table, title: str, pairs: list[tuple[Settings, Settings]]) -> Claim:
-    claim = Claim(title)
-    for pair in pairs:
-        for model in MODELS:
-            claim.add(
-                versus(*pair), f"NCI1, {model.upper()}", *(table.find(model=model, **each) for each in pair)
-            )
-    return claim
-
-
-def gin_is_weaker(tables: Tables, methods: list[Settings]) -> Claim:
-    claim = Claim("GIN is more vulnerable than GCN")
-    for settings in methods:
-        for dataset in DATASETS:
-            rows = [compared(tables, dataset, model, settings) for model in ("gin", "gcn")]
-            claim.add(f"{named(*settings.values())}: GIN − GCN", dataset, *rows)
-    return claim
-
-
-def subsampling_does_little(table: Table) -> Claim:
-    claim = Claim(f"Subsampling does little: it takes less than {100 * LITTLE:.0f} points of ASR", -LITTLE)
-    for model in MODELS:
-        for select in WEAK:
-            for dataset in DATASETS:
-                cell = {"dataset": dataset, "model": model, "attack_select": select}
-                rows = [table.find(**cell, defense=each) for each in ("subsample", None)]
-                claim.add(f"{model.upper()}, {named('ld', select)}: after − before", dataset, *rows)
-    return claim
-
-
-def larger_is_better(table: Table) -> Claim:
-    claim = Claim("A larger random trigger works better")
-    low, *_, high = planned(table.name, "k")
-    claim.add(f"k {high} − {low}", "NCI1, GCN", table.find(attack_k=high), table.find(attack_k=low))
-    return claim
-
-
-def perturbed(table: Table, title: str, first: str, second: str) -> Claim:
-    claim = Claim(title)
-    for k in planned(table.name, "k"):
-        rows = [table.find(attack_k=k, attack_perturb=each) for each in (first, second)]
-        claim.add(f"perturb {first} − {second}", f"k = {k}", *rows)
-    return claim
-
-
-def grows(table: Table, title: str, key: str) -> Claim:
-    claim = Claim(title)
-    low, *_, high = planned(table.name, key)
-    for select in WEAK:
-        for model in MODELS:
-            cell = {"model": model, "attack_select": select}
-            rows = [table.find(**cell, **{f"attack_{key}": each}) for each in (high, low)]
-            claim.add(f"{named('ld', select)}: {key} {high} − {low}", f"NCI1, {model.upper()}", *rows)
-    return claim
-
-
-def claims(tables: Tables) -> dict[str, Claim]:
+def claims(tables: Mapping[str, Table]) -> dict[str, Claim]:
     baseline, plain, high = method("random"), method("ld"), method("ld", "high-confidence")
-    ld = [method("ld", select) for select in WEAK]
-    alone = [plain, *(method("random", select) for select in WEAK)]
-    flips = tables["ld-figure-2"]
+    ld = {named("ld", select): method("ld", select) for select in WEAK}
+    compared = Table("", "", tables["ld-table-3"].rows + tables["ld-table-4"].rows)
+    by_dataset = {name: {"dataset": name} for name in DATASETS}
+    by_model = {f"NCI1, {name.upper()}": {"model": name} for name in MODELS}
 
-    def ld_beats(rival: str) -> Claim:
-        pairs = [(method("ld", select), method(rival, select)) for select in WEAK]
-        return beats(tables, f"LD beats {named(rival)}", pairs)
+    def beats(title: str, *pairs: Pair) -> Claim:
+        lines = {
+            f"{model.upper()}: {line}": (first | {"model": model}, second | {"model": model})
+            for model, (line, (first, second)) in product(MODELS, versus(*pairs).items())
+        }
+        return Claim(title, compared, lines, by_dataset)
 
+    def perturbed(title: str, first: str, second: str) -> Claim:
+        lines = {f"perturb {first} − {second}": varying("attack_perturb", first, second)}
+        by_k = {f"k = {k}": {"attack_k": k} for k in planned("ld-figure-2", "k")}
+        return Claim(title, tables["ld-figure-2"], lines, by_k)
+
+    def ends(preset: str, key: str, prefix: str = "", **common: Any) -> dict[str, Pair]:
+        lowest, *_, highest = planned(preset, key)
+        return {f"{prefix}{key} {highest} − {lowest}": varying(f"attack_{key}", highest, lowest, **common)}
+
+    def grows(title: str, preset: str, key: str) -> Claim:
+        lines = {}
+        for name, settings in ld.items():
+            lines |= ends(preset, key, f"{name}: ", **settings)
+        return Claim(title, tables[preset], lines, by_model)
+
+    victims = {
+        f"{named(*each.values())}: GIN − GCN": varying("model", "gin", "gcn", **each)
+        for each in (baseline, *ld.values())
+    }
+    voted = {
+        f"{model.upper()}, {name}: after − before": varying("defense", "subsample", None, model=model, **each)
+        for model, (name, each) in product(MODELS, ld.items())
+    }
+    alone = versus((plain, baseline), *((method("random", select), baseline) for select in WEAK))
+    dirty = versus(*((high, each) for each in (baseline, plain, *ld.values())))
+    sizes = ends("ld-figure-1", "k")
+    little = f"Subsampling does little: it takes less than {100 * LITTLE:.0f} points of ASR"
     return {
-        "random": beats(tables, "LD beats Random", [(each, baseline) for each in ld]),
-        "lia": ld_beats("lia"),
-        "degree": ld_beats("degree"),
-        "selection": beats(tables, "C beats F", [(method("ld", "confidence"), method("ld", "forgetting"))]),
-        "gin": gin_is_weaker(tables, [baseline, *ld]),
-        "ablation": beats_on_nci1(
-            tables["ld-table-5"], "Each part helps alone", [(each, baseline) for each in alone]
+        "random": beats("LD beats Random", *((each, baseline) for each in ld.values())),
+        "lia": beats("LD beats LIA", *((method("ld", each), method("lia", each)) for each in WEAK)),
+        "degree": beats("LD beats Degree", *((method("ld", each), method("degree", each)) for each in WEAK)),
+        "selection": beats("C beats F", (ld["LD + C"], ld["LD + F"])),
+        "gin": Claim("GIN is more vulnerable than GCN", compared, victims, by_dataset),
+        "ablation": Claim("Each part helps alone", tables["ld-table-5"], alone, by_model),
+        "subsampling": Claim(little, tables["ld-table-6"], voted, by_dataset, bound=-LITTLE),
+        "size": Claim(
+            "A larger random trigger works better", tables["ld-figure-1"], sizes, {"NCI1, GCN": {}}
         ),
-        "subsampling": subsampling_does_little(tables["ld-table-6"]),
-        "size": larger_is_better(tables["ld-figure-1"]),
-        "removed": perturbed(
-            flips, "Perturbation hurts when the flips are removed at test time", "none", "train"
-        ),
-        "kept": perturbed(flips, "Perturbation helps when the flips are kept", "always", "none"),
-        "rate": grows(tables["ld-figure-3"], "ASR grows with the poisoning rate", "rate"),
-        "k": grows(tables["ld-figure-4"], "ASR grows with the size of an LD trigger", "k"),
-        "dirty": beats_on_nci1(
-            tables["ld-figure-5"],
-            "High confidence wins under dirty labels",
-            [(high, each) for each in (baseline, plain, *ld)],
-        ),
+        "removed": perturbed("Perturbation hurts when the flips are removed at test time", "none", "train"),
+        "kept": perturbed("Perturbation helps when the flips are kept", "always", "none"),
+        "rate": grows("ASR grows with the poisoning rate", "ld-figure-3", "rate"),
+        "k": grows("ASR grows with the size of an LD trigger", "ld-figure-4", "k"),
+        "dirty": Claim("High confidence wins under dirty labels", tables["ld-figure-5"], dirty, by_model),
     }

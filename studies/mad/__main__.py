@@ -11,7 +11,7 @@ from gbd.experiments.presets import mad_published
 from gbd.report import Table
 from gbd.report.plots import probe_plots
 from studies.pages import DOCS, markdown, means, parser, render, title
-from studies.runs import columns_of, merge, only, planned, runs_of, tables_in
+from studies.runs import merge, only, planned, runs_of, tables_in
 
 HERE = Path(__file__).parent
 PAGE, RUNS, ANOMALIES = DOCS / "results-mad.md", HERE / "runs.csv", HERE / "anomalies.json"
@@ -31,7 +31,7 @@ OUTCOME = "asr", "clean_accuracy"
 
 def collect(folder: Path) -> None:
     tables = tables_in(folder, "mad")
-    merge(runs_of(tables, columns_of(RUNS)).fillna({"defense": "none"}), RUNS, [*CELL, "model", "seed"])
+    merge(runs_of(tables, RUNS).fillna({"defense": "none"}), RUNS, [*CELL, "model", "seed"])
     anomalies = json.loads(ANOMALIES.read_text(encoding="utf-8"))
     for table in tables:
         rounded = json.loads(json.dumps(table.probes), parse_float=lambda text: float(f"{float(text):.3g}"))
@@ -139,7 +139,6 @@ def page() -> str:
     on_gcn = only(usual(runs), model="gcn")  # a detector does not depend on the victim
     return render(
         HERE,
-        only=only,
         runs=runs,
         usual=usual(runs),
         comparison=against(runs, ATTACKS, RIVALS),

@@ -6,7 +6,7 @@ import pandas as pd
 
 from gbd.experiments.presets.node_audit import BUDGETS, TARGET_OF_SEED
 from studies.pages import DOCS, markdown, means, parser, percent, render, title
-from studies.runs import columns_of, merge, only, planned, runs_of, tables_in
+from studies.runs import merge, only, planned, runs_of, tables_in
 
 HERE = Path(__file__).parent
 PAGE, RUNS = DOCS / "results-audit-nodes.md", HERE / "runs.csv"
@@ -24,7 +24,7 @@ STRONG_MARGIN, HIGH_RECALL, FEW_TOUCHED, SMALL_EXCESS, SMALL_LOSS = 0.2, 0.95, 0
 def collect(folder: Path) -> None:
     tables = tables_in(folder, "node-audit", "node-audit-fresh", "losplit-budget")
     settings = ["attack.budget", "attack.target", "attack.variety", "defense.forget"]
-    new = runs_of(tables, [*columns_of(RUNS), *settings]).fillna({"defense": "none"})
+    new = runs_of(tables, RUNS, *settings).fillna({"defense": "none"})
     new = new[new["attack.target"] == new["seed"].map(TARGETS)].assign(budget=new["attack.budget"])
     varied = new["attack.variety"] > USUAL_VARIETY
     new.loc[varied, "attack"] = [f"mimic, variety {each:g}" for each in new.loc[varied, "attack.variety"]]
@@ -145,7 +145,6 @@ def page() -> str:
     tried = sorted(set(fresh["attack"]), key=lambda name: (name not in PUBLISHED, name))
     return render(
         HERE,
-        only=only,
         runs=study,
         budgets=BUDGETS,
         summary=summaries(study, found),

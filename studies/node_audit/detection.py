@@ -93,9 +93,8 @@ def attack_rows(backdoor: gbd.attacks.Backdoor) -> Iterator[Row]:
 
 def fitted(folder: Folder, dataset: str, label: str, seed: int, budget: int) -> gbd.attacks.Backdoor:
     choice = BY_LABEL[label]
-    attack = registry.find("attack", choice.name)(
-        **choice.settings, budget=budget, target=TARGET_OF_SEED[seed]
-    )
+    settings = choice.settings | {"budget": budget, "target": TARGET_OF_SEED[seed]}
+    attack = registry.find("attack", choice.name)(**settings)
     with memo.using(AnyGroup(folder)):
         return attack.fit(*gbd.evaluation.prepare(load(dataset)), seed)
 
@@ -112,9 +111,10 @@ class AnyGroup:
 
 
 def measure(folder: Folder, dataset: str, attack: str, seed: int = 0, budget: int = 0) -> None:
-    rows = (
-        clean_rows(dataset) if attack == CLEAN else attack_rows(fitted(folder, dataset, attack, seed, budget))
-    )
+    if attack == CLEAN:
+        rows = clean_rows(dataset)
+    else:
+        rows = attack_rows(fitted(folder, dataset, attack, seed, budget))
     merge(pd.DataFrame(rows).assign(dataset=dataset, attack=attack, seed=seed, budget=budget), STORED, KEY, 5)
 
 
