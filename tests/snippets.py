@@ -129,7 +129,8 @@ class _ParsedError(Exception):
 def _script(words):
     """Benchmarks take hours and the pages' scripts write to docs/, so each stops at its parsed arguments."""
     if words[0] == "-m":
-        file, arguments = ROOT / f"{words[1].replace('.', '/')}.py", words[2:]
+        module, arguments = ROOT / words[1].replace(".", "/"), words[2:]
+        file = module / "__main__.py" if module.is_dir() else module.with_suffix(".py")
         run, folder = partial(runpy.run_module, words[1]), ROOT
     else:
         file, arguments = ROOT / words[0], words[1:]
