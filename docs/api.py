@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from gbd.methods.method import Method
+from gbd.methods.tuning import Tuned
 
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [
@@ -128,6 +129,14 @@ def entry(value: Any, name: str) -> Iterator[str]:
             for _, form, text, _ in members(value)
         ]
         yield "\n".join(["| member | what it is |", "| --- | --- |", *lines] if lines else [])
+        if issubclass(value, Tuned) and "name" in vars(value) and value.defaults:
+            yield tuned_defaults(value)
+
+
+def tuned_defaults(method: type[Tuned]) -> str:
+    rows = [[f"`{name}`", *map(str, values)] for name, values in method.defaults.items()]
+    rows = [["default", "Cora", "PubMed", "Flickr", "ogbn-arxiv", "other data"], ["---"] * 6, *rows]
+    return "\n".join(f"| {' | '.join(row)} |".replace("None", "√nodes / 4") for row in rows)
 
 
 def link(name: str) -> str:
@@ -138,8 +147,8 @@ def page() -> str:
     parts = [
         "<!-- Written by docs/api.py from the docstrings. Edit those, and run it again. -->",
         "# API reference",
-        "Attacks and defenses take their settings as keywords. A setting whose default is `None` here may"
-        " have a value for each data set: see [node attacks](node-attacks.md) and [defenses](defenses.md).",
+        "Attacks and defenses take their settings as keywords. Where a default depends on the data set,"
+        " a table gives it.",
         " · ".join(map(link, MODULES)),
     ]
     for name in MODULES:

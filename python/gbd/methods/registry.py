@@ -123,4 +123,5 @@ def _placeholder(annotation: Any) -> str:
 
 
 if __name__ == "__main__":
-    TABLE.write_text(json.dumps({kind: discovered(kind) for kind in get_args(Kind)}, indent=1) + "\n")
+    table = json.dumps({kind: discovered(kind) for kind in get_args(Kind)})
+    TABLE.write_text(table.replace('{"path"', '\n{"path"') + "\n")  # a line for each method
