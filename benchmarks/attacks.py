@@ -1,19 +1,18 @@
 """Every registered attack, and the parts of the graph attacks, beside the same work in PyG and networkx."""
 
-from collections.abc import Callable
 from functools import cache, partial
-from itertools import cycle
+from itertools import cycle, islice, pairwise
 from typing import Any
 
 import torch
 
 import gbd
-from benchmarks import graph_baselines, node_baselines
-from benchmarks.harness import Comparison, Contenders, Epochs, repeated
+from benchmarks import graph_baselines, method_checks, node_baselines
+from benchmarks.checks import assert_same_graph, assert_same_training
+from benchmarks.harness import Comparison, Contenders, Epochs, Pair, repeated
 from benchmarks.inputs import graphs_named, poisoned
-from benchmarks.node_audit import spear
 from benchmarks.pyg_baselines import graph_training
-from gbd.attacks.graph.perturbation import adversarial_flips
+from gbd.attacks.graph.perturbation import adversarial_flips, apply_flips
 from gbd.attacks.node.base import training_graph
 from gbd.evaluation import prepare
 from gbd.methods import registry
@@ -23,7 +22,6 @@ from gbd.training.explainer import STARTING_SPREAD, node_importance
 _DATA = {"graph": ("MUTAG", "NCI1"), "node": ("Cora", "PubMed"), "any": ("MUTAG", "NCI1", "Cora", "PubMed")}
 _PLACEMENTS = {
     "ld": graph_baselines.farthest_with_networkx,
-    "pattern": graph_baselines.farthest_with_networkx,
     "degree": graph_baselines.degree_with_networkx,
     "random": graph_baselines.random_with_networkx,
 }
@@ -51,25 +49,36 @@ def surrogate(name: str) -> tuple[gbd.GraphSet, gbd.Split, Fit]:
     return data, split, fit
 
 
+class _Lia:
+    """Trains for as many epochs as gbd's surrogate did, and explains the hosts. It edits no graph."""
+
+    def __init__(self, backdoor: gbd.attacks.Backdoor) -> None:
+        data, split = backdoor.clean_data, backdoor.clean_split
+        self.train = graph_training("gcn", data.to_pyg(), data.num_classes, split, 32, "sparse")
+        self.explain = graph_baselines.explainer(Fit.from_state(backdoor.learned["surrogate"]).model.to_pyg())
+        hosts, epochs = (
+            data.select(backdoor.truth.poisoned).to_pyg(),
+            backdoor.details["surrogate_epochs_trained"],
+        )
+        # The hosts are spread over the epochs, so that a few epochs stand for the whole.
+        bounds = [len(hosts) * epoch // epochs for epoch in range(epochs + 1)]
+        self.shares = cycle(hosts[start:stop] for start, stop in pairwise(bounds))
+
+    def __call__(self, epochs: int) -> list[Any]:
+        self.train(epochs)
+        return [self.explain(host) for share in islice(self.shares, epochs) for host in share]
+
+
 def _graph_peer(backdoor: gbd.attacks.Backdoor) -> Contenders:
-    """LIA's peer trains for as many epochs as gbd's surrogate did, and only explains: it edits no graph."""
-    data, split, name = backdoor.clean_data, backdoor.clean_split, backdoor.attack.name
-    graphs = data.to_pyg()
-    hosts = [graphs[at] for at in backdoor.truth.poisoned.tolist()]
-    if name in _PLACEMENTS:
-        pattern = backdoor.learned["pattern"].triu(1).nonzero().tolist()
-        return {"networkx": lambda: [graph_baselines.triggered(g, _PLACEMENTS[name], pattern) for g in hosts]}
-    if name != "lia":
+    attack = backdoor.attack
+    if attack.name == "lia":
+        return {"PyG": Epochs(partial(_Lia, backdoor), backdoor.details["surrogate_epochs_trained"])}
+    place = _PLACEMENTS.get(attack.placement if attack.name == "pattern" else attack.name)
+    if place is None:
         return {}
-
-    def direct() -> Callable[[int], None]:
-        train = graph_training("gcn", graphs, data.num_classes, split, 32, "sparse")
-        explain = graph_baselines.explainer(gbd.train("gcn", data, split, epochs=0).model.to_pyg())
-        turn = cycle(hosts)
-        return repeated(partial(train, 1), *[lambda: explain(next(turn))] * (len(hosts) // epochs))
-
-    epochs = backdoor.details["surrogate_epochs_trained"]
-    return {"PyG": Epochs(direct, epochs)}
+    hosts = backdoor.clean_data.select(backdoor.truth.poisoned).to_pyg()
+    pattern = backdoor.learned["pattern"].triu(1).nonzero().tolist()
+    return {"networkx": lambda: [graph_baselines.triggered(host, place, pattern) for host in hosts]}
 
 
 def _node_peer(attack: Any, data: gbd.NodeGraph, split: gbd.Split) -> Contenders:
@@ -77,12 +86,20 @@ def _node_peer(attack: Any, data: gbd.NodeGraph, split: gbd.Split) -> Contenders
     match attack.name:
         case "sba":
             return {"PyG": partial(node_baselines.sba, data, split, attack.budget)}
-        case "spear":
-            return {"PyG": Epochs(spear(data.name)["PyG"].build, attack.epochs)}
-        case "gta" | "ugba" | "ugba-c" | "dpgba":
-            epoch = partial(node_baselines.generator_epoch, attack, training_graph(data, split), split)
-            return {"PyG": Epochs(lambda: repeated(epoch()), attack.epochs)}
+        case "spear" | "gta" | "ugba" | "ugba-c" | "dpgba":
+            attacker = node_baselines.Spear if attack.name == "spear" else node_baselines.Attacker
+            return {
+                "PyG": Epochs(partial(attacker, attack, training_graph(data, split), split), attack.epochs)
+            }
     return {}
+
+
+def _check_lia(ours: gbd.attacks.Backdoor, peer: Epochs) -> None:
+    data, lia = ours.clean_data, peer.train
+    hosts, network = data.select(ours.truth.poisoned), Fit.from_state(ours.learned["surrogate"]).model
+    assert_same_graph(hosts, lia(peer.count))
+    assert_same_training(lia.train, "gcn", data, ours.clean_split)
+    method_checks.assert_same_mask(partial(lia.explain, hosts.to_pyg()[0]), network, hosts)
 
 
 class Attacks(Comparison):
@@ -94,6 +111,15 @@ class Attacks(Comparison):
     )
     contenders = ("gbd", "PyG", "networkx")
     threads = 1
+    tiny = (
+        *(f"{name}, 30 molecules" for name in (*_PLACEMENTS, "pattern")),
+        "lia, 30 molecules, surrogate_epochs=3",
+        *(f"{name}, 120 papers, epochs=4" for name in ("gta", "ugba", "ugba-c")),
+        "sba, 120 papers",
+        "spear, 120 papers, epochs=4, permutations=1",
+        # Each side draws its own detector, so that part of the loss is left out.
+        "dpgba, 300 papers, epochs=4, detector_weight=0, detector_steps=1, autoencoder_epochs=1",
+    )
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -105,6 +131,22 @@ class Attacks(Comparison):
             peers = _node_peer(attack.for_data(data), data, split)
         return {"gbd": partial(attack.fit, data, split), **peers}
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        ours, peer = pair.ours, pair.their_call
+        match ours.attack.name:
+            case "lia":
+                _check_lia(ours, peer)
+            case "sba":
+                method_checks.assert_same_sba(ours, pair.theirs)
+            case "spear":
+                method_checks.assert_same_spear(ours, peer.train)
+            case "gta" | "ugba" | "ugba-c" | "dpgba":
+                method_checks.assert_same_generator(ours, peer.train)
+            case _:
+                clean, hosts = (data.select(ours.truth.poisoned) for data in (ours.clean_data, ours.data))
+                method_checks.assert_same_trigger(clean, hosts.to_pyg(), pair.theirs, ours.learned["pattern"])
+
 
 class Triggering(Comparison):
     """A long-distance trigger in every graph, from a list of PyG graphs to another."""
@@ -113,6 +155,7 @@ class Triggering(Comparison):
     inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "networkx")
     threads = 1
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -123,6 +166,13 @@ class Triggering(Comparison):
             "networkx": lambda: [graph_baselines.triggered(g, _PLACEMENTS["ld"], pattern) for g in graphs],
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        backdoor = poisoned(pair.name)
+        method_checks.assert_same_trigger(
+            backdoor.clean_data, pair.ours, pair.theirs, backdoor.learned["pattern"]
+        )
+
 
 class Explanation(Comparison):
     """LIA's and XGBD's explainer: 100 steps on each of 60 test graphs."""
@@ -130,6 +180,7 @@ class Explanation(Comparison):
     inputs = ("NCI1", "ENZYMES")
     contenders = ("gbd", "PyG")
     threads = 1
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -143,6 +194,12 @@ class Explanation(Comparison):
             "PyG": Epochs(lambda: repeated(lambda: explain(next(turn))), len(graphs)),
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        network, graphs, _ = pair.our_call.args
+        assert pair.their_call.count == len(graphs)
+        method_checks.assert_same_mask(lambda: pair.theirs[0], network, graphs)
+
 
 class Perturbation(Comparison):
     """Three adversarial flips in each test graph."""
@@ -150,6 +207,7 @@ class Perturbation(Comparison):
     inputs = ("NCI1", "DD")
     contenders = ("gbd", "PyG")
     threads = 1
+    tiny = ("100 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -160,3 +218,9 @@ class Perturbation(Comparison):
             "gbd": partial(adversarial_flips, fit.model, graphs, 3),
             "PyG": lambda: list(map(flip, singles)),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        _, graphs, _ = pair.our_call.args
+        flipped = apply_flips(graphs, torch.arange(len(graphs)), pair.ours)
+        assert_same_graph(flipped, torch.block_diag(*pair.theirs).nonzero().T)

@@ -6,7 +6,8 @@ import networkx as nx
 import torch
 
 import gbd
-from benchmarks.harness import Comparison, Contenders
+from benchmarks.harness import Comparison, Contenders, Pair
+from benchmarks.inputs import graphs_named
 from gbd._native import host
 from gbd.auditing.graph.edges import edges_of
 from gbd.auditing.graph.patterns import match
@@ -18,7 +19,7 @@ from gbd.reference.patterns import edge_context
 def poisoned(name: str) -> gbd.attacks.Backdoor:
     """A name that ends in " x10" is ten copies of the set, poisoned as one."""
     source, _, copies = name.partition(" x")
-    data = gbd.GraphSet.concat([gbd.load(source)] * int(copies or 1))
+    data = gbd.GraphSet.concat([graphs_named(source)] * int(copies or 1))
     return gbd.attacks.LongDistance().fit(*prepare(data))
 
 
@@ -39,7 +40,7 @@ def contexts(name: str) -> Contenders:
 
 
 def search(name: str) -> Contenders:
-    """A five-cycle in each of 100 graphs. All edges weigh the same, so the peer may stop at its first."""
+    """A five-cycle in each of 100 graphs. The peer stops at its first, where gbd seeks the best."""
     data, cycle = poisoned(name).data.select(torch.arange(100)), nx.cycle_graph(5)
     weights, graphs = torch.zeros(data.edge_index.shape[1]), data.to_networkx()
     pattern = torch.from_numpy(nx.to_numpy_array(cycle, dtype=bool))
@@ -53,16 +54,30 @@ def search(name: str) -> Contenders:
 class GraphAudit(Comparison):
     inputs = ("NCI1", "NCI1 x10")
     contenders = ("gbd", "XGBD")
+    yardsticks = ("XGBD",)
     prepare = staticmethod(whole_audit)
 
 
 class EdgeContexts(Comparison):
     inputs = ("NCI1", "ENZYMES")
     contenders = ("gbd", "networkx")
+    tiny = ("100 molecules",)
     prepare = staticmethod(contexts)
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Each side lists the edges in its own order."""
+        assert sorted(pair.theirs) == sorted(pair.ours.tolist())
 
 
 class PatternSearch(Comparison):
     inputs = ("NCI1", "ENZYMES")
     contenders = ("gbd", "networkx")
+    tiny = ("100 molecules",)
     prepare = staticmethod(search)
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        scores, _ = pair.ours
+        assert pair.theirs == scores[:, 0].isfinite().tolist()
+        assert set(pair.theirs) == {False, True}

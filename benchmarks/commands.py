@@ -1,12 +1,17 @@
 """Whole commands, from the start of Python to its end, beside scripts that do the same with PyG."""
 
+import io
+import json
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from torch_geometric.datasets import TUDataset
 
 import gbd
-from benchmarks.harness import Command, Comparison, Contenders
+from benchmarks import pyg_scripts
+from benchmarks.harness import Command, Comparison, Contenders, Pair
 from benchmarks.inputs import new_folder, poisoned, raw_copy
+from gbd.cli import main
 
 _FIXED_EPOCHS = "--attack ld --epochs 20 --patience none"
 _STUDY = 'dataset = "{}"\nattack = ["random", "ld"]\nseeds = "0-3"\nepochs = 20\n'
@@ -20,6 +25,8 @@ def _file(kind: str, name: str) -> Path:
             (path := path.with_suffix(".toml")).write_text(_STUDY.format(name))
         case "records":
             gbd.experiments.sweep(_file("study", name), path, workers=1, epochs=0)
+        case "molecules":
+            path = raw_copy(f"{name} molecules") / f"{name} molecules"
         case "saved":
             poisoned(name).save(path)
         case "poisoned":
@@ -29,7 +36,8 @@ def _file(kind: str, name: str) -> Path:
 
 def _script(command: str, name: str, *rest: str) -> Command:
     """PyG has processed the set already, as on every run but the first."""
-    TUDataset(root := raw_copy(name), name)
+    root = Path(name).parent if Path(name).is_absolute() else raw_copy(name)
+    TUDataset(root, name := Path(name).name)
     return Command(["-m", "benchmarks.pyg_scripts", command, str(root), name, *rest])
 
 
@@ -54,6 +62,8 @@ class Commands(Comparison):
         "run --dataset Cora --attack ugba --defense mad",
     )
     contenders = ("gbd", "PyG script", "import torch")
+    yardsticks = ("import torch",)
+    tiny = ("info molecules:50", f"run --dataset molecules:50 --workers 1 {_FIXED_EPOCHS}")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -67,3 +77,13 @@ class Commands(Comparison):
         elif name.endswith(_FIXED_EPOCHS):
             calls["PyG script"] = _script("run", words[2], words[words.index("--epochs") + 1])
         return calls
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Both run in this process, which spares four starts of Python."""
+        with redirect_stdout(io.StringIO()) as printed:
+            assert main([*pair.our_call.arguments[2:], "--json"]) == 0
+        answer = json.loads(printed.getvalue())
+        ours = answer[0] if pair.name.startswith("run") else answer
+        theirs = pyg_scripts.main(*pair.their_call.arguments[2:])
+        assert theirs == {key: ours[key] for key in theirs}

@@ -11,7 +11,8 @@ from torch_geometric import utils
 from torch_geometric.data import Batch, InMemoryDataset
 
 import gbd
-from benchmarks.harness import Comparison, Contenders
+from benchmarks.checks import assert_same_graph, same_graph
+from benchmarks.harness import Comparison, Contenders, Pair
 from benchmarks.inputs import normal, numbers_in, plain
 from gbd import GraphSet, NodeGraph
 
@@ -25,6 +26,8 @@ class SetFromPyg(Comparison):
     operation = "GraphSet.from_pyg"
     inputs = SETS
     contenders = ("gbd", "Batch.from_data_list", "InMemoryDataset.collate")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -40,6 +43,8 @@ class SetToPyg(Comparison):
     operation = "GraphSet.to_pyg"
     inputs = SETS
     contenders = ("gbd", "Batch.to_data_list")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -53,11 +58,14 @@ class MiniBatch(Comparison):
     operation = "GraphSet.to_pyg_batch"
     inputs = ("32 graphs of NCI1", "128 graphs of NCI1")
     contenders = ("gbd", "Batch.from_data_list")
+    tiny = ("3 graphs of 70 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        data = plain("NCI1")
-        graphs, ids = data.to_pyg(), torch.arange(*numbers_in(name)) * 31
+        size, _, source = name.partition(" graphs of ")
+        data = plain(source)
+        graphs, ids = data.to_pyg(), torch.arange(int(size)) * 31
         return {
             "gbd": partial(data.to_pyg_batch, ids),
             "Batch.from_data_list": lambda: Batch.from_data_list([graphs[at] for at in ids.tolist()]),
@@ -68,6 +76,7 @@ class GraphFromPyg(Comparison):
     operation = "NodeGraph.from_pyg"
     inputs = GRAPHS
     contenders = ("gbd", "PyG")
+    tiny = ("120 papers",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -77,6 +86,12 @@ class GraphFromPyg(Comparison):
             "PyG": lambda: (graph.clone().validate(), utils.to_undirected(graph.edge_index)),
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        is_valid, edges = pair.theirs
+        assert is_valid
+        assert_same_graph(pair.ours, edges)
+
 
 class GraphToPyg(Comparison):
     """Both sides make a copy."""
@@ -84,6 +99,8 @@ class GraphToPyg(Comparison):
     operation = "NodeGraph.to_pyg"
     inputs = GRAPHS
     contenders = ("gbd", "Data.clone")
+    tiny = ("120 papers",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -95,6 +112,8 @@ class SetToNetworkx(Comparison):
     operation = "GraphSet.to_networkx"
     inputs = ("MUTAG", "ENZYMES", "NCI1")
     contenders = ("gbd", "PyG")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -110,6 +129,8 @@ class SetFromNetworkx(Comparison):
     operation = "GraphSet.from_networkx"
     inputs = SetToNetworkx.inputs
     contenders = ("gbd", "PyG")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -124,6 +145,8 @@ class GraphToNetworkx(Comparison):
     operation = "NodeGraph.to_networkx"
     inputs = ("Cora", "20,000 nodes")
     contenders = ("gbd", "PyG")
+    tiny = ("120 papers",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -136,6 +159,8 @@ class GraphFromNetworkx(Comparison):
     operation = "NodeGraph.from_networkx"
     inputs = GraphToNetworkx.inputs
     contenders = ("gbd", "PyG")
+    tiny = ("120 papers",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -147,6 +172,7 @@ class SetFromScipy(Comparison):
     operation = "GraphSet.from_scipy"
     inputs = ("MUTAG", "NCI1")
     contenders = ("gbd", "PyG")
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -157,11 +183,17 @@ class SetFromScipy(Comparison):
             "PyG": lambda: list(map(utils.from_scipy_sparse_matrix, matrices)),
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert_same_graph(pair.ours, [edges for edges, _ in pair.theirs])
+
 
 class GraphFromScipy(Comparison):
     operation = "NodeGraph.from_scipy"
     inputs = ("2,708 nodes", "169,343 nodes")
     contenders = ("gbd", "PyG")
+    tiny = ("120 papers",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -179,6 +211,8 @@ class GraphFromEdges(Comparison):
     operation = "NodeGraph.from_edges"
     inputs = ("2,708 nodes, 10,556 edges", "169,343 nodes, 1,166,243 edges")
     contenders = ("gbd", "PyG", "scipy")
+    tiny = ("50 nodes, 200 edges",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -200,6 +234,8 @@ class SetFromEdges(Comparison):
     operation = "GraphSet.from_edges"
     inputs = ("MUTAG", "DD")
     contenders = ("gbd", "PyG")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -217,6 +253,8 @@ class SetSelect(Comparison):
     operation = "GraphSet.select"
     inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "InMemoryDataset.collate")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -233,6 +271,8 @@ class GraphSelect(Comparison):
     operation = "NodeGraph.select"
     inputs = GRAPHS
     contenders = ("gbd", "Data.subgraph")
+    tiny = ("120 papers",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -245,6 +285,8 @@ class Concat(Comparison):
     operation = "GraphSet.concat"
     inputs = ("MUTAG", "NCI1")
     contenders = ("gbd", "InMemoryDataset.collate")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -255,29 +297,51 @@ class Concat(Comparison):
         }
 
 
+def _labels(name: str) -> np.ndarray:
+    return np.random.default_rng(0).integers(7, size=numbers_in(name))
+
+
+def _assert_same_sizes(split: gbd.Split, parts: list[np.ndarray], y: np.ndarray) -> None:
+    """The peer's parts hold each id once, and as many of each class as gbd's, but for rounding."""
+    assert sorted(np.concatenate(parts)) == list(range(len(y)))
+    for ours, theirs in zip((split.train, split.val, split.test), parts, strict=True):
+        assert abs(np.bincount(y[ours]) - np.bincount(y[theirs])).max() <= 1
+
+
 class Stratified(Comparison):
     operation = "Split.stratified"
     inputs = ("4,110 labels", "1,000,000 labels")
     contenders = ("gbd", "scikit-learn")
+    tiny = ("1,000 labels",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
-        y = np.random.default_rng(0).integers(7, size=numbers_in(name))
+        y = _labels(name)
 
         def twice() -> list[np.ndarray]:
-            _, rest = train_test_split(np.arange(len(y)), test_size=0.2, stratify=y)
-            return train_test_split(rest, test_size=0.5, stratify=y[rest])
+            train, rest = train_test_split(np.arange(len(y)), test_size=0.2, stratify=y)
+            return [train, *train_test_split(rest, test_size=0.5, stratify=y[rest])]
 
         return {"gbd": partial(gbd.Split.stratified, y), "scikit-learn": twice}
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        _assert_same_sizes(pair.ours, pair.theirs, _labels(pair.name))
 
 
 class RandomSplit(Comparison):
     operation = "Split.random"
     inputs = Stratified.inputs
     contenders = ("gbd", "torch")
+    tiny = ("1,000 labels",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         (count,) = numbers_in(name)
         theirs = partial(torch.utils.data.random_split, range(count), (0.8, 0.1, 0.1))
         return {"gbd": partial(gbd.Split.random, count), "torch": theirs}
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        one_class = np.zeros(numbers_in(pair.name), int)
+        _assert_same_sizes(pair.ours, [part.indices for part in pair.theirs], one_class)

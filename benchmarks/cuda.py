@@ -9,6 +9,8 @@ import torch
 
 import gbd
 from benchmarks import pyg_baselines
+from benchmarks.checks import assert_close, assert_same_graph, assert_same_training
+from benchmarks.harness import Pair
 from benchmarks.kernels import ends
 from benchmarks.measure import duration
 from gbd import kernels
@@ -27,6 +29,7 @@ class Case(NamedTuple):
     ours: Call
     peers: dict[str, list[Call]]
     """For each peer, the ways in which it can do the work. The fastest counts."""
+    check: Callable[[Pair], None]
 
 
 def device_seconds(call: Call) -> float:
@@ -55,6 +58,15 @@ def molecules(scale: float) -> GraphSet:
     return data.select(torch.arange(max(round(len(data) * scale), 20)))
 
 
+def same_values(pair: Pair) -> None:
+    if pair.peer != "copy":  # which only shows what the memory allows
+        assert_close(pair.theirs.cpu(), pair.ours.cpu())
+
+
+def same_graphs(pair: Pair) -> None:
+    assert_same_graph(pair.ours.to("cpu"), pair.theirs.edge_index)
+
+
 def graph_cases(scale: float) -> Iterator[Case]:
     few = molecules(scale).to("cuda")
     data = few.select(torch.arange(round(10**6 * scale), device="cuda") % len(few))
@@ -62,10 +74,16 @@ def graph_cases(scale: float) -> Iterator[Case]:
     nodes, trigger = kernels.farthest_points(data), kernels.er_trigger()
     graphs = f"{len(data):,} graphs drawn from {few.name}"
     peer = partial(kernels.farthest_points, on_host)
-    yield Case(f"placement, {graphs}", "5 ms", partial(kernels.farthest_points, data), {"gbd's CPU": [peer]})
+    yield Case(
+        f"placement, {graphs}",
+        "5 ms",
+        partial(kernels.farthest_points, data),
+        {"gbd's CPU": [peer]},
+        same_values,
+    )
     ours = partial(kernels.insert_trigger, data, nodes, trigger)
     peer = partial(kernels.insert_trigger, on_host, nodes.cpu(), trigger)
-    yield Case(f"insertion, {graphs}", "5 ms", ours, {"gbd's CPU": [peer]})
+    yield Case(f"insertion, {graphs}", "5 ms", ours, {"gbd's CPU": [peer]}, same_graphs)
 
 
 def statistics_cases(scale: float) -> Iterator[Case]:
@@ -84,7 +102,9 @@ def statistics_cases(scale: float) -> Iterator[Case]:
         # A copy of half the array reads and writes as many bytes as the kernel reads.
         half = x[: len(x) // 2]
         peers = {"copy": [partial(torch.empty_like(half).copy_, half)], "torch": [partial(peer, x)]}
-        yield Case(f"{kernel.__name__}, {len(x):,} x {width}", "0.8x copy", partial(kernel, x), peers)
+        yield Case(
+            f"{kernel.__name__}, {len(x):,} x {width}", "0.8x copy", partial(kernel, x), peers, same_values
+        )
     z = torch.randn(round(10**6 * scale), 32, device="cuda")
     edges = torch.randint(len(z), (2, 10 * len(z)), device="cuda")
     yield Case(
@@ -92,6 +112,7 @@ def statistics_cases(scale: float) -> Iterator[Case]:
         "4x torch",
         partial(kernels.edge_distance, z, edges),
         {"torch": [lambda: torch.sub(*ends(z, edges)).norm(dim=1)]},
+        same_values,
     )
 
 
@@ -117,6 +138,12 @@ def training_case(
     def in_gbd(data: GraphSet | NodeGraph, epochs: int) -> object:
         return gbd.train(model, data, split, epochs=epochs, patience=None, batch_size=batch_size)
 
+    def same_training(pair: Pair) -> None:
+        if pair.peer == "gbd's CPU":
+            assert_close(pair.theirs.history, pair.ours.history)
+        else:
+            assert_same_training(pair.their_call.func, model, on_gpu, split.to("cuda"), batch_size=batch_size)
+
     peers = {
         "PyG": [warmed_up(in_pyg("idiomatic"))],
         "tuned PyG": [warmed_up(in_pyg(style)) for style in TUNED_STYLES],
@@ -124,7 +151,7 @@ def training_case(
     }
     batches = f", batch {batch_size}" if batch_size else ""
     work = f"{model.upper()} on {data.name}{batches}, {epochs} epochs"
-    return Case(work, target, warmed_up(partial(in_gbd, on_gpu)), peers)
+    return Case(work, target, warmed_up(partial(in_gbd, on_gpu)), peers, same_training)
 
 
 def training_cases(scale: float) -> Iterator[Case]:

@@ -9,17 +9,28 @@ import torch
 from torch_geometric.utils import dropout_edge
 
 import gbd
-from benchmarks import graph_baselines
+from benchmarks import graph_baselines, method_checks
 from benchmarks import node_baselines as pyg
 from benchmarks.attacks import cases, method_of, surrogate
-from benchmarks.harness import Comparison, Contenders, Epochs, repeated
+from benchmarks.checks import assert_close, assert_same_graph, assert_same_model, copy_weights, same_graph
+from benchmarks.harness import Comparison, Contenders, Epochs, Pair, repeated
 from benchmarks.inputs import poisoned
-from benchmarks.node_audit import losplit
+from benchmarks.node_audit import losplit_in_pyg
+from gbd.training import Fit
+
+
+def _xgbd_detector(backdoor: gbd.attacks.Backdoor) -> tuple[gbd.GraphSet, Any]:
+    """The graphs that XGBD explains, with the degrees as features, and an untrained GIN for them."""
+    graphs = backdoor.data.select(torch.cat([backdoor.split.train, backdoor.split.val]))
+    degree = graphs.adjacency.degree
+    graphs = graphs.replace(x=torch.nn.functional.one_hot(degree).float())
+    return graphs, gbd.models.build("gin", graphs).eval()
 
 
 def _peer(defense: Any, backdoor: gbd.attacks.Backdoor) -> Callable[[], object] | None:
     """A peer in `Epochs` is spared all but those: it trains or explains, and scores nothing."""
     data, supervised = backdoor.data, gbd.Split(backdoor.split.train)
+    seen = torch.ones(len(data), dtype=torch.bool).index_fill(0, backdoor.split.test, False)
 
     def training(*models: pyg.Classifier) -> Epochs:
         epochs = [pyg.classifier_epoch(model, data, supervised) for model in models]
@@ -29,25 +40,55 @@ def _peer(defense: Any, backdoor: gbd.attacks.Backdoor) -> Callable[[], object] 
         case "prune" | "prune-ld":
             return partial(pyg.similar_edges, data, defense.threshold)
         case "mad-std":
-            return partial(pyg.without_spread_rows, data, defense.quantile)
+            return partial(pyg.without_spread_rows, data, seen, defense.quantile)
         case "mad" | "mad-distance" | "mad-entropy":
             settings = {"distance": {"head": True}, "entropy": {"dropout": 0.0}}
             return training(
                 *(pyg.Classifier("gcn", data, **settings[n]) for n in defense.detectors if n in settings)
             )
         case "rigbd":
-            return training(pyg.Classifier("gcn", data, defense.hidden))
+            return training(pyg.Classifier("gcn", data, defense.hidden, self_loops=False))
         case "od":
-            seen = torch.ones(len(data), dtype=torch.bool).index_fill(0, backdoor.split.test, False)
             return Epochs(lambda: repeated(pyg.autoencoder_epoch(data.x[seen])), defense.epochs)
         case "losplit":
-            return losplit(data.name)["PyG"]
+            return partial(losplit_in_pyg, defense, data, supervised)
         case "xgbd":
-            graphs = data.select(supervised.train)
-            explain = graph_baselines.explainer(gbd.train("gin", data, supervised, epochs=0).model.to_pyg())
+            graphs, network = _xgbd_detector(backdoor)
+            explain = graph_baselines.explainer(network.to_pyg(), defense.explainer_lr)
             turn = cycle(graphs.to_pyg())
             return Epochs(lambda: repeated(lambda: explain(next(turn))), len(graphs))
     return None
+
+
+def _check_defense(pair: Pair) -> None:
+    defense, source = method_of("defense", pair.name)
+    backdoor = poisoned(source)
+    data, split = backdoor.data, backdoor.split
+    guard = defense.fit(data, split)
+    match defense.name:
+        case "prune" | "prune-ld" | "mad-std":
+            cleaned, _ = pair.ours
+            assert_same_graph(cleaned, pair.theirs)
+        case "mad" | "mad-distance" | "mad-entropy":
+            fits = [Fit.from_state(guard.state[key]) for key in ("encoder", "shadow") if key in guard.state]
+            for fit, module in zip(fits, pair.theirs, strict=True):
+                assert pair.their_call.count == len(fit.history)
+                assert_same_model(fit, module, data)
+        case "rigbd":
+            fit = gbd.train("gcn", data, split, epochs=1, hidden=defense.hidden, self_loops=False)
+            assert_same_model(fit, *pair.theirs, data)
+        case "losplit":
+            assert_same_model(gbd.train("gcn", data, split, epochs=1), pair.theirs, data)
+        case "od":
+            (network,) = pair.theirs
+            method_checks.fill(network, list(guard.state["autoencoder"]["layers"].values()))
+            assert_close((network(data.x) - data.x).square().mean(1), guard.inspect(data)[0].scores)
+        case "xgbd":
+            graphs, network = _xgbd_detector(backdoor)
+            assert pair.their_call.count == guard.signals[0].scores.isfinite().sum()
+            method_checks.assert_same_mask(lambda: pair.theirs[0], network, graphs, defense.explainer_lr)
+        case _:
+            raise AssertionError(f"the peer of {defense.name} has no check")
 
 
 class Defenses(Comparison):
@@ -57,6 +98,15 @@ class Defenses(Comparison):
     inputs = (*cases("defense"), "od, Cora, epochs=10")
     contenders = ("gbd", "PyG")
     threads = 1
+    tiny = (
+        *(f"{name}, 120 papers" for name in ("prune", "prune-ld", "mad-std")),
+        *(
+            f"{name}, 120 papers, epochs=3"
+            for name in ("mad", "mad-distance", "mad-entropy", "rigbd", "losplit", "od")
+        ),
+        "xgbd, 30 molecules, detector_epochs=1",
+    )
+    check = staticmethod(_check_defense)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -73,6 +123,7 @@ class Audit(Comparison):
 
     operation = "audit"
     inputs = ("MUTAG", "NCI1", "Cora", "PubMed")
+    tiny = ("120 papers",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -86,15 +137,19 @@ class Filter(Comparison):
     inputs = ("Cora", "PubMed")
     contenders = ("gbd", "PyG")
     threads = 1
+    tiny = ("120 papers",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         backdoor, defense = poisoned(name), gbd.defenses.MAD(epochs=5)
         data, guard = backdoor.data, defense.fit(backdoor.data, backdoor.split)
         models = pyg.Classifier("gcn", data, head=True), pyg.Classifier("gcn", data, dropout=0.0)
+        for key, module in zip(("encoder", "shadow"), models, strict=True):
+            copy_weights(Fit.from_state(guard.state[key]).model, module)
         return {
             "gbd": lambda: guard.filter(data.replace(x=data.x.view_as(data.x))),  # so that no cache helps
-            "PyG": partial(pyg.mad_cleaned, *models, data, defense.quantile),
+            "PyG": partial(pyg.mad_cleaned, *models, data, guard.state["cutoffs"]),
         }
 
 
@@ -105,6 +160,7 @@ class Voting(Comparison):
     inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "PyG")
     threads = 1
+    tiny = ("300 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -120,3 +176,9 @@ class Voting(Comparison):
             ]
 
         return {"gbd": partial(guard.predict, fit, graphs), "PyG": votes}
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """The samples are drawn, so a graph near the boundary may get either class."""
+        assert set(pair.theirs.tolist()) == {0, 1}
+        assert (pair.theirs == pair.ours.argmax(1)).float().mean() >= 0.9

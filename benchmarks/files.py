@@ -1,5 +1,6 @@
 """Loading and saving, beside PyG, torch, pyarrow and pandas."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,13 @@ import pyarrow.csv
 import scipy.sparse
 import torch
 from torch_geometric import datasets
+from torch_geometric.utils import to_undirected
 
 import gbd
-from benchmarks.harness import Comparison, Contenders
+from benchmarks.checks import assert_equal, assert_same_graph
+from benchmarks.harness import Comparison, Contenders, Pair
 from benchmarks.inputs import new_folder, numbers_in, plain, poisoned, raw_copy
+from gbd.archive import digest
 from gbd.data import Graphs
 
 _PYG_CLASSES = {"Cora": datasets.Planetoid, "PubMed": datasets.Planetoid, "Computers": datasets.Amazon}
@@ -28,11 +32,16 @@ class FirstLoad(Comparison):
     operation = "load"
     inputs = ("MUTAG", "NCI1", "ENZYMES", "DD", "Cora", "PubMed", "Computers")
     contenders = ("gbd", "PyG")
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         root, build = raw_copy(name), _PYG_CLASSES.get(name, datasets.TUDataset)
         return {"gbd": partial(gbd.load, root / name), "PyG": partial(build, root, name, force_reload=True)}
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert_same_graph(pair.ours, list(pair.theirs))
 
 
 def _csv_graph(nodes: int, id_form: str) -> Path:
@@ -69,6 +78,7 @@ class CsvLoad(Comparison):
         if (nodes, ids) != ("1,000,000", "long ids")
     )
     contenders = ("gbd", "pyarrow and scipy", "pyarrow, parsing only", "pandas, parsing only")
+    tiny = ("CSV, 50 nodes, integer ids", "CSV, 50 nodes, text ids")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -80,6 +90,19 @@ class CsvLoad(Comparison):
             "pyarrow, parsing only": lambda: list(map(pyarrow.csv.read_csv, files)),
             "pandas, parsing only": lambda: list(map(pd.read_csv, files)),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        data = pair.ours
+        if pair.peer.endswith("parsing only"):
+            nodes, edges = map(pa.table, pair.theirs)
+            number = {str(name): at for at, name in enumerate(data.ids)}
+            ends = torch.tensor([[number[str(name)] for name in end.to_pylist()] for end in edges.columns])
+            adjacency, x = to_undirected(ends), np.column_stack(nodes.columns[2:])
+        else:
+            adjacency, x = pair.theirs
+        assert_same_graph(data, adjacency)
+        assert_equal(torch.tensor(x).float(), data.x)
 
 
 def _tensors(data: Graphs) -> dict[str, torch.Tensor]:
@@ -94,6 +117,7 @@ class NpzLoad(Comparison):
     operation = "load"
     inputs = ("npz, MUTAG", "npz, NCI1", "npz, PubMed", "npz, DD")
     contenders = ("gbd", "torch.load", "numpy.load")
+    tiny = ("npz, 30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -105,6 +129,14 @@ class NpzLoad(Comparison):
             "torch.load": partial(torch.load, folder / "data.pt"),
             "numpy.load": lambda: dict(np.load(folder / "data.npz")),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        if pair.peer == "torch.load":
+            assert_equal(pair.theirs, _tensors(pair.ours))
+        else:  # the arrays as the format holds them
+            np.savez(copy := new_folder() / "copy.npz", **pair.theirs)
+            assert_same_graph(pair.ours, gbd.load(copy))
 
 
 def _matrices(data: Graphs, format: str) -> dict[str, torch.Tensor]:
@@ -124,6 +156,16 @@ def _as_table(matrix: torch.Tensor) -> pa.Table:
     return pa.table({str(at): column for at, column in enumerate(columns)})
 
 
+def _to(path: Path, write: Callable[[Path], object]) -> Callable[[], Path]:
+    """A call whose output is the path that it wrote."""
+
+    def call() -> Path:
+        write(path)
+        return path
+
+    return call
+
+
 class Save(Comparison):
     """The peers write the same arrays. Unlike gbd, they do not check that the files load as the data."""
 
@@ -135,6 +177,7 @@ class Save(Comparison):
         if (format, name) != ("tu", "PubMed")
     )
     contenders = ("gbd", "torch.save", "numpy.savez", "pyarrow", "pandas")
+    tiny = ("npz, 30 molecules", "csv, 30 molecules", "tu, 30 molecules", "csv, 120 papers")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -144,23 +187,45 @@ class Save(Comparison):
             return {"gbd": partial(gbd.save, data, folder / "data.zip")}
         if format == "npz":
             return {
-                "gbd": partial(gbd.save, data, folder / "data.npz"),
-                "torch.save": partial(torch.save, _tensors(data), folder / "data.pt"),
-                "numpy.savez": partial(np.savez, folder / "theirs.npz", **_tensors(data)),
+                "gbd": _to(folder / "data.npz", partial(gbd.save, data)),
+                "torch.save": _to(folder / "data.pt", partial(torch.save, _tensors(data))),
+                "numpy.savez": _to(folder / "theirs.npz", partial(np.savez, **_tensors(data))),
             }
         tables = {folder / part: _as_table(matrix) for part, matrix in _matrices(data, format).items()}
         frames = {path: table.to_pandas() for path, table in tables.items()}
         return {
-            "gbd": partial(gbd.save, data, folder / "data", format),
-            "pyarrow": lambda: [pyarrow.csv.write_csv(table, path) for path, table in tables.items()],
-            "pandas": lambda: [frame.to_csv(path, index=False) for path, frame in frames.items()],
+            "gbd": _to(folder / "data", partial(gbd.save, data, format=format)),
+            "pyarrow": _to(
+                folder, lambda _: [pyarrow.csv.write_csv(table, path) for path, table in tables.items()]
+            ),
+            "pandas": _to(
+                folder, lambda _: [frame.to_csv(path, index=False) for path, frame in frames.items()]
+            ),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """The peer's files hold the arrays of the data that gbd's files load as."""
+        data, format = gbd.load(pair.ours), pair.name.partition(",")[0]
+        if format == "npz":
+            read = torch.load if pair.peer == "torch.save" else np.load
+            assert_equal(
+                {key: torch.as_tensor(array) for key, array in read(pair.theirs).items()}, _tensors(data)
+            )
+            return
+        for part, matrix in _matrices(data, format).items():
+            written = torch.tensor(pd.read_csv(pair.theirs / part).to_numpy())
+            assert_equal(written.to(matrix.dtype).view_as(matrix), matrix)
+
+
+def _backdoor_state(backdoor: gbd.attacks.Backdoor) -> dict[str, Any]:
+    """The peer's copy holds the clean and the poisoned tensors, and what the attack learned."""
+    return {"data": _tensors(backdoor.data), "clean": _tensors(backdoor.clean_data), **backdoor.learned}
 
 
 def _stored_backdoor(name: str) -> tuple[gbd.attacks.Backdoor, dict[str, Any], Path]:
-    """The peer's copy holds the clean and the poisoned tensors, and what the attack learned."""
     backdoor, folder = poisoned(name), new_folder()
-    state = {"data": _tensors(backdoor.data), "clean": _tensors(backdoor.clean_data), **backdoor.learned}
+    state = _backdoor_state(backdoor)
     backdoor.save(folder / "ours")
     torch.save(state, folder / "theirs")
     return backdoor, state, folder
@@ -170,20 +235,26 @@ class BackdoorSave(Comparison):
     operation = "Backdoor.save"
     inputs = ("MUTAG", "NCI1", "PubMed")
     contenders = ("gbd", "torch.save")
+    tiny = ("30 molecules", "120 papers")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         backdoor, state, folder = _stored_backdoor(name)
         return {
-            "gbd": partial(backdoor.save, folder / "ours"),
-            "torch.save": partial(torch.save, state, folder / "theirs"),
+            "gbd": _to(folder / "ours", backdoor.save),
+            "torch.save": _to(folder / "theirs", partial(torch.save, state)),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert_equal(torch.load(pair.theirs), _backdoor_state(gbd.attacks.load(pair.ours)))
 
 
 class BackdoorLoad(Comparison):
     operation = "attacks.load"
     inputs = BackdoorSave.inputs
     contenders = ("gbd", "torch.load")
+    tiny = ("30 molecules", "120 papers")
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -192,6 +263,10 @@ class BackdoorLoad(Comparison):
             "gbd": partial(gbd.attacks.load, folder / "ours"),
             "torch.load": partial(torch.load, folder / "theirs"),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert_equal(pair.theirs, _backdoor_state(pair.ours))
 
 
 def _stored_guard(name: str) -> tuple[gbd.defenses.Guard, Path]:
@@ -206,20 +281,26 @@ class GuardSave(Comparison):
     operation = "Guard.save"
     inputs = ("Cora", "PubMed")
     contenders = ("gbd", "torch.save")
+    tiny = ("120 papers",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         guard, folder = _stored_guard(name)
         return {
-            "gbd": partial(guard.save, folder / "ours"),
-            "torch.save": partial(torch.save, guard.state, folder / "theirs"),
+            "gbd": _to(folder / "ours", guard.save),
+            "torch.save": _to(folder / "theirs", partial(torch.save, guard.state)),
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert digest(torch.load(pair.theirs)) == digest(gbd.defenses.load(pair.ours).state)
 
 
 class GuardLoad(Comparison):
     operation = "defenses.load"
     inputs = GuardSave.inputs
     contenders = ("gbd", "torch.load")
+    tiny = ("120 papers",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -229,10 +310,15 @@ class GuardLoad(Comparison):
             "torch.load": partial(torch.load, folder / "theirs"),
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert digest(pair.theirs) == digest(pair.ours.state)
+
 
 class Export(Comparison):
     operation = "experiments.export"
     inputs = ("MUTAG", "NCI1")
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:

@@ -63,10 +63,10 @@ def triggered(graph: Data, place: Callable[[nx.Graph], list[int]], pattern: Patt
     return Data(x=graph.x, y=graph.y, edge_index=torch.cat([pairs, pairs.flip(0)], 1))
 
 
-def explainer(module: nn.Module) -> Callable[[Data], Any]:
+def explainer(module: nn.Module, lr: float = 0.01) -> Callable[[Data], Any]:
     """100 steps of GNNExplainer on the nodes of one graph."""
     config = {"mode": "multiclass_classification", "task_level": "graph", "return_type": "raw"}
-    explain = Explainer(module.requires_grad_(False), GNNExplainer(), "model", config, "object")
+    explain = Explainer(module.requires_grad_(False), GNNExplainer(lr=lr), "model", config, "object")
     return lambda graph: explain(graph.x, graph.edge_index, batch=torch.zeros(graph.num_nodes).long())
 
 
@@ -86,6 +86,8 @@ def flipper(network: Any, flips: int) -> Callable[[Data], Tensor]:
             loss = F.cross_entropy(h.mean(1) @ network.weight + network.bias, graph.y)
             (gradient,) = torch.autograd.grad(loss, weights)
             gain = ((gradient + gradient.T) * (1 - 2 * adjacency)).where(free, -torch.inf)
+            is_leaf = adjacency.sum(1) == 1
+            gain[adjacency.bool() & (is_leaf | is_leaf[:, None])] = -torch.inf  # no node loses its last edge
             u, v = divmod(int(gain.argmax()), len(gain))
             adjacency[u, v] = adjacency[v, u] = 1 - adjacency[u, v]
             free[u, v] = False

@@ -15,6 +15,7 @@ from torch import Tensor
 import gbd
 from gbd.attacks import Backdoor
 from gbd.data import Graphs, GraphSet, NodeGraph
+from gbd.data.synthetic import citations, molecules
 
 
 @cache
@@ -29,8 +30,14 @@ def new_folder() -> Path:
 
 def raw_copy(name: str) -> Path:
     """A root in PyG's layout with the set's unpacked files, where PyG may write."""
-    source, root = Path(os.environ["GBD_DATA"]) / name, new_folder()
+    root = new_folder()
     (raw := root / name / "raw").mkdir(parents=True)
+    if name.endswith(" molecules"):
+        gbd.save(graphs_named(name), saved := new_folder() / name, "tu")
+        for file in saved.rglob("*.txt"):
+            shutil.copyfile(file, raw / file.name)
+        return root
+    source = Path(os.environ["GBD_DATA"]) / name
     if source.is_dir():
         for file in (source / "raw").iterdir():
             shutil.copyfile(file, raw / file.name)
@@ -57,8 +64,16 @@ def random_graph(nodes: int, edges: int, features: int = 1) -> NodeGraph:
 
 @lru_cache(4)
 def graphs_named(name: str) -> Graphs:
-    """A data set, or for '2,708 nodes' a random graph with three edges a node."""
-    return random_graph(nodes := numbers_in(name)[0], 3 * nodes) if name.endswith("nodes") else gbd.load(name)
+    """A data set; for '2,708 nodes' a random graph with three edges a node; or synthetic data."""
+    match name.split():
+        case [_, "nodes"]:
+            return random_graph(nodes := numbers_in(name)[0], 3 * nodes)
+        case [count, "molecules"]:
+            return molecules(int(count)).replace(name=name)
+        case [count, "papers"]:
+            data = citations(int(count), features=32, classes=3, density=0.2)
+            return data.replace(name=name, x=torch.nn.functional.normalize(data.x, p=1))
+    return gbd.load(name)
 
 
 def plain(name: str) -> Graphs:

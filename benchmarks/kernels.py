@@ -13,8 +13,9 @@ from torch_geometric.utils import dropout_edge, to_undirected
 
 import gbd
 from benchmarks import graph_baselines
+from benchmarks.checks import assert_close, assert_equal, assert_same_graph, close, same_graph
 from benchmarks.graph_baselines import K
-from benchmarks.harness import Comparison, Contenders
+from benchmarks.harness import Comparison, Contenders, Pair
 from benchmarks.inputs import bare_networkx, graphs_named, normal, numbers_in, random_graph
 from gbd import kernels
 
@@ -23,6 +24,7 @@ class Placement(Comparison):
     operation = "kernels.farthest_points"
     inputs = ("MUTAG", "NCI1", "DD", "1,000,000 nodes")
     contenders = ("gbd", "networkx", "igraph")
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -36,6 +38,17 @@ class Placement(Comparison):
             "networkx": lambda: [graph_baselines.farthest_with_networkx(graph) for graph in graphs],
             "igraph": lambda: [graph_baselines.farthest_with_igraph(graph) for graph in igraphs],
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Ties are drawn. So each side starts at a lowest degree, and then takes a farthest node."""
+        graphs = bare_networkx(graphs_named(pair.name))
+        for placements in (pair.ours.tolist(), pair.theirs):
+            for graph, nodes in zip(graphs, placements, strict=True):
+                assert len(set(nodes)) == K
+                assert graph.degree[nodes[0]] == min(degree for _, degree in graph.degree)
+                for at in range(1, K):
+                    assert nodes[at] in list(nx.bfs_layers(graph, nodes[:at]))[-1]
 
 
 def _first_with_numpy(data: gbd.GraphSet, by_degree: bool) -> Callable[[], np.ndarray]:
@@ -53,28 +66,49 @@ class LowestDegree(Comparison):
     operation = "kernels.lowest_degree_nodes"
     inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "numpy")
+    tiny = ("30 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         data = graphs_named(name)
         return {"gbd": lambda: kernels.lowest_degree_nodes(data, K), "numpy": _first_with_numpy(data, True)}
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Ties are drawn, so the degrees are compared."""
+        data = graphs_named(pair.name)
+        degree, starts = data.adjacency.degree, data.node_offsets[:-1, None]
+        ours, theirs = (degree[starts + torch.as_tensor(nodes)] for nodes in (pair.ours, pair.theirs))
+        assert_equal(theirs, ours.sort().values)
+
 
 class RandomNodes(Comparison):
     operation = "kernels.random_nodes"
     inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "numpy")
+    tiny = ("300 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
         data = graphs_named(name)
         return {"gbd": lambda: kernels.random_nodes(data, K), "numpy": _first_with_numpy(data, False)}
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Each side draws K different nodes of each graph, from all over it."""
+        sizes = graphs_named(pair.name).node_offsets.diff().tolist()
+        for drawn in (pair.ours.tolist(), pair.theirs.tolist()):
+            assert all(
+                len(set(nodes) & set(range(size))) == K for nodes, size in zip(drawn, sizes, strict=True)
+            )
+            assert_close(np.mean((np.array(drawn).T + 0.5) / sizes), 0.5, rtol=0, atol=0.03)
+
 
 class ErTrigger(Comparison):
     operation = "kernels.er_trigger"
     inputs = ("5 nodes", "1,024 nodes")
     contenders = ("gbd", "networkx", "numpy")
+    tiny = ("100 nodes",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -90,11 +124,21 @@ class ErTrigger(Comparison):
             "numpy": with_numpy,
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Each side draws a simple graph of the same density."""
+        theirs = nx.to_numpy_array(pair.theirs) if pair.peer == "networkx" else pair.theirs
+        for adjacency in (pair.ours.float(), torch.tensor(theirs).float()):
+            assert_equal(adjacency, adjacency.triu(1) + adjacency.triu(1).T)
+            assert_close(float(adjacency.sum()) / (100 * 99), 0.8, rtol=0, atol=0.02)
+
 
 class Insertion(Comparison):
     operation = "kernels.insert_trigger"
     inputs = ("MUTAG", "NCI1")
     contenders = ("gbd", "networkx", "networkx in place")
+    tiny = ("30 molecules",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -103,14 +147,16 @@ class Insertion(Comparison):
         nodes, trigger = kernels.farthest_points(data, K), kernels.er_trigger(K)
         edges = trigger.triu().nonzero().tolist()
 
-        def insert(targets: list[nx.Graph]) -> None:
+        def insert(targets: list[nx.Graph]) -> list[nx.Graph]:
             for graph, chosen in zip(targets, nodes.tolist(), strict=True):
                 graph_baselines.insert(graph, chosen[: len(graph)], edges)
+            return targets
 
-        def into_copies() -> None:
+        def into_copies() -> list[nx.Graph]:
             gc.disable()  # as timeit does: collections would slow the peer down
-            insert([graph.copy() for graph in graphs])
+            copies = insert([graph.copy() for graph in graphs])
             gc.enable()
+            return copies
 
         return {
             "gbd": lambda: kernels.insert_trigger(data, nodes, trigger),
@@ -125,6 +171,7 @@ class Subsampling(Comparison):
     operation = "kernels.subsample"
     inputs = ("MUTAG", "NCI1", "DD")
     contenders = ("gbd", "PyG dropout_edge")
+    tiny = ("300 molecules",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -134,11 +181,21 @@ class Subsampling(Comparison):
             "PyG dropout_edge": lambda: dropout_edge(data.edge_index, 0.2, force_undirected=True),
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        """Each side keeps the same share of the edges, in both directions."""
+        edges = set(map(tuple, graphs_named(pair.name).edge_index.T.tolist()))
+        for edge_index in (pair.ours.edge_index, pair.theirs[0]):
+            kept = set(map(tuple, edge_index.T.tolist()))
+            assert {(v, u) for u, v in kept} == kept <= edges
+            assert_close(len(kept) / len(edges), 0.8, rtol=0, atol=0.02)
+
 
 class Attachment(Comparison):
     operation = "kernels.attach_triggers"
     inputs = ("2,708 nodes", "169,343 nodes")
     contenders = ("gbd", "PyG")
+    tiny = ("700 nodes",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -159,11 +216,19 @@ class Attachment(Comparison):
             "PyG": with_pyg,
         }
 
+    @staticmethod
+    def check(pair: Pair) -> None:
+        x, edges = pair.theirs
+        assert_equal(x, pair.ours.x)
+        assert_same_graph(pair.ours, edges)
+
 
 class Pruning(Comparison):
     operation = "kernels.prune"
     inputs = ("2,708 nodes", "169,343 nodes")
     contenders = ("gbd", "torch")
+    tiny = ("700 nodes",)
+    check = staticmethod(same_graph)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -177,11 +242,14 @@ class Pruning(Comparison):
 
 
 class RowStd(Comparison):
-    """Summing the array is no peer: it shows what reading the memory costs."""
+    """Summing the array shows what reading the memory costs."""
 
     operation = "kernels.row_std"
     inputs = ("2,708 x 1,433", "169,343 x 128", "89,250 x 500")
     contenders = ("gbd", "sum", "torch", "numpy")
+    yardsticks = ("sum",)
+    tiny = ("50 x 9",)
+    check = staticmethod(close)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -207,6 +275,8 @@ class EdgeDistance(Comparison):
     operation = "kernels.edge_distance"
     inputs = ("10,556 edges, 2,708 x 32", "1,166,243 edges, 169,343 x 32")
     contenders = ("gbd", "torch")
+    tiny = ("90 edges, 50 x 9",)
+    check = staticmethod(close)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -221,6 +291,8 @@ class EdgeCosine(Comparison):
     operation = "kernels.edge_cosine"
     inputs = ("10,556 edges, 2,708 x 1,433", "1,166,243 edges, 169,343 x 128")
     contenders = ("gbd", "torch")
+    tiny = ("90 edges, 50 x 9",)
+    check = staticmethod(close)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -235,6 +307,8 @@ class Entropy(Comparison):
     operation = "kernels.entropy"
     inputs = ("2,708 x 7", "169,343 x 40")
     contenders = ("gbd", "torch", "scipy")
+    tiny = ("50 x 9",)
+    check = staticmethod(close)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -255,6 +329,7 @@ class Cutoff(Comparison):
     operation = "kernels.top_cutoff"
     inputs = ("10,556 scores", "2,315,598 scores")
     contenders = ("gbd", "numpy", "torch")
+    tiny = ("1,056 scores",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -263,8 +338,12 @@ class Cutoff(Comparison):
         return {
             "gbd": lambda: kernels.top_cutoff(scores, 0.03),
             "numpy": lambda: np.partition(scores.numpy(), rank)[rank],
-            "torch": lambda: scores.kthvalue(rank + 1),
+            "torch": lambda: scores.kthvalue(rank + 1).values,
         }
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert float(pair.theirs) == float(pair.ours)
 
 
 def scaled_call(name: str, scale: int) -> Callable[[], object]:
@@ -287,6 +366,7 @@ class TenTimes(Comparison):
 
     inputs = ("placement", "placement, one graph", "insertion", "row_std", "edge_distance", "entropy")
     contenders = ("gbd", "ten times the input")
+    yardsticks = contenders[1:]
 
     @staticmethod
     def prepare(name: str) -> Contenders:

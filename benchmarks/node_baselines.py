@@ -5,6 +5,7 @@ the plain waste of the authors' programs: no loop over hosts, a fused Adam, and 
 """
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,7 +19,7 @@ import gbd
 
 SIZE = 3
 PAIRS = torch.tril_indices(SIZE, SIZE, -1)
-Epoch = Callable[[], None]
+Epoch = Callable[[], object]
 
 
 def adam(module: nn.Module, lr: float = 0.01, decay: float = 5e-4) -> torch.optim.Optimizer:
@@ -33,7 +34,13 @@ def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
 
 class Classifier(nn.Module):
     def __init__(
-        self, kind: str, data: gbd.NodeGraph, hidden: int = 32, dropout: float = 0.5, head: bool = False
+        self,
+        kind: str,
+        data: gbd.NodeGraph,
+        hidden: int = 32,
+        dropout: float = 0.5,
+        head: bool = False,
+        self_loops: bool = True,
     ) -> None:
         super().__init__()
         features, outputs = data.num_features, hidden if head else data.num_classes
@@ -42,7 +49,7 @@ class Classifier(nn.Module):
             self.first = GATConv(features, hidden, heads=8, dropout=dropout)
             self.second = GATConv(8 * hidden, outputs, dropout=dropout)
         else:
-            layer = GCNConv if kind == "gcn" else SAGEConv
+            layer = partial(GCNConv, add_self_loops=self_loops) if kind == "gcn" else SAGEConv
             self.first, self.second = layer(features, hidden), layer(hidden, outputs)
         self.head = nn.Linear(hidden, data.num_classes) if head else None
 
@@ -61,9 +68,10 @@ class Classifier(nn.Module):
 
 
 def classifier_epoch(model: Classifier, data: gbd.NodeGraph, split: gbd.Split) -> Epoch:
+    """An epoch's output is the model."""
     optimiser, best = adam(model), [0.0, None]
 
-    def epoch() -> None:
+    def epoch() -> Classifier:
         logits = model.train()(data.x, data.edge_index)
         descend(optimiser, F.cross_entropy(logits[split.train], data.y[split.train]))
         if len(split.val):
@@ -73,6 +81,7 @@ def classifier_epoch(model: Classifier, data: gbd.NodeGraph, split: gbd.Split) -
                 ).sum()
             if right > best[0]:
                 best[:] = right, {name: value.clone() for name, value in model.state_dict().items()}
+        return model
 
     return epoch
 
@@ -101,18 +110,33 @@ def attach(
 
 
 class Attacker:
-    """What GTA, UGBA and DPGBA share. `attack` holds the settings."""
+    """What GTA, UGBA and DPGBA share. `attack` holds the settings. A call trains for some epochs."""
 
     def __init__(self, attack: Any, graph: gbd.NodeGraph, split: gbd.Split) -> None:
-        self.attack, self.graph, self.train = attack, graph, split.train
-        pool = attack.pool(graph, split)
-        self.hosts, self.pool = pool[: attack.budget], pool[attack.budget :]
+        self.attack, self.graph, self.split = attack, graph, split
+        self.use_hosts(attack.candidates(graph, split)[: attack.budget])
         self.generator, self.surrogate = (
             Generator(graph.num_features),
             Classifier("gcn", graph, attack.hidden, 0.0),
         )
         self.optimisers = adam(self.generator, attack.lr), adam(self.surrogate, attack.lr)
         self.lowest, self.kept = torch.inf, None
+        if attack.name == "dpgba":
+            self.epoch = self.dpgba_epochs()
+        else:
+            self.epoch = self.gta_epoch if attack.name == "gta" else self.ugba_epoch
+
+    def __call__(self, epochs: int) -> None:
+        for _ in range(epochs):
+            self.epoch()
+
+    def use_hosts(self, hosts: Tensor) -> None:
+        pool, train = self.attack.pool(self.graph, self.split), self.split.train
+        self.hosts, self.pool, self.train = (
+            hosts,
+            pool[~torch.isin(pool, hosts)],
+            train[~torch.isin(train, hosts)],
+        )
 
     def miss(self, logits: Tensor, hosts: Tensor) -> Tensor:
         labels = torch.cat([self.graph.y[self.train], torch.full_like(hosts, self.attack.target)])
@@ -144,9 +168,8 @@ class Attacker:
         added = slice(-len(hosts) * (1 + PAIRS.shape[1]), None)
         ends = edges[:, added][:, weights[added] > 0]
         unlikeness = (self.attack.similarity - F.cosine_similarity(x[ends[0]], x[ends[1]])).relu().mean()
-        loss = (
-            self.miss(self.surrogate(x, edges, weights), hosts) + self.attack.similarity_weight * unlikeness
-        )
+        miss = self.miss(self.surrogate(x, edges, weights), hosts)
+        loss = self.attack.target_weight * miss + self.attack.similarity_weight * unlikeness
         if loss < self.lowest:
             self.lowest, self.kept = (
                 loss.item(),
@@ -177,16 +200,12 @@ class Attacker:
             contrast = -(near / (near + (ours @ hidden[rivals].T).exp().sum(1, keepdim=True))).log().mean()
             together = (ours.sum(0).square().sum() - ours.square().sum()) / len(hosts) ** 2
             embedding = attack.embedding_weight * (contrast - together)
-            descend(self.optimisers[0], miss + attack.detector_weight * suspicion + embedding)
+            descend(
+                self.optimisers[0],
+                attack.target_weight * miss + attack.detector_weight * suspicion + embedding,
+            )
 
         return epoch
-
-
-def generator_epoch(attack: Any, graph: gbd.NodeGraph, split: gbd.Split) -> Epoch:
-    attacker = Attacker(attack, graph, split)
-    if attack.name == "dpgba":
-        return attacker.dpgba_epochs()
-    return attacker.gta_epoch if attack.name == "gta" else attacker.ugba_epoch
 
 
 def sba(graph: gbd.NodeGraph, split: gbd.Split, budget: int) -> tuple[Tensor, Tensor, Tensor]:
@@ -198,14 +217,50 @@ def sba(graph: gbd.NodeGraph, split: gbd.Split, budget: int) -> tuple[Tensor, Te
     return attach(graph.x, edges, picked[:budget], graph.x[picked[-SIZE:]].repeat(budget, 1), on)
 
 
+class Spear:
+    """SPEAR's generator and surrogate, on the first columns and hosts. A call trains for some epochs."""
+
+    def __init__(self, attack: Any, graph: gbd.NodeGraph, split: gbd.Split) -> None:
+        self.attack, self.graph, self.train = attack, graph, split.train
+        pool, self.columns = attack.pool(graph, split), torch.arange(attack.columns)
+        self.hosts, self.attacked = pool[: attack.budget], pool[: attack.budget + attack.extra_hosts]
+        width = attack.hidden
+        self.surrogate = Classifier("gcn", graph, width, dropout=0.0)
+        self.generator = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, attack.columns))
+        self.optimisers = [adam(each, attack.lr) for each in (self.surrogate, self.generator)]
+        self.latest = graph.x.clone()
+
+    def __call__(self, epochs: int) -> None:
+        graph, hosts, attacked = self.graph, self.hosts, self.attacked
+        for _ in range(epochs):
+            self.latest[hosts[:, None], self.columns] = self.values(hosts).detach()
+            descend(self.optimisers[0], self.miss(self.latest, hosts))
+            x = graph.x.index_put((attacked[:, None], self.columns), self.values(attacked))
+            unlikeness = (1 - F.cosine_similarity(x[attacked], graph.x[attacked])).sum() / len(graph)
+            descend(self.optimisers[1], self.miss(x, attacked) + self.attack.similarity_weight * unlikeness)
+
+    def values(self, ids: Tensor) -> Tensor:
+        with torch.no_grad():
+            embeddings = self.surrogate.first(self.latest, self.graph.edge_index).relu()[ids]
+        if not 256 <= self.graph.num_features <= 1024:  # the authors' rule
+            spread, mean = torch.std_mean(embeddings, 1, keepdim=True)
+            embeddings = (embeddings - mean) / spread.where(spread > 0, 1)
+        return self.generator(embeddings)
+
+    def miss(self, x: Tensor, ids: Tensor) -> Tensor:
+        counted, labels = torch.cat([ids, self.train]), self.graph.y.index_fill(0, ids, self.attack.target)
+        return F.cross_entropy(self.surrogate(x, self.graph.edge_index)[counted], labels[counted])
+
+
 def similar_edges(data: gbd.NodeGraph, threshold: float) -> Tensor:
     unit, (u, v) = F.normalize(data.x), data.edge_index
     return data.edge_index[:, torch.linalg.vecdot(unit[u], unit[v]) > threshold]
 
 
-def without_spread_rows(data: gbd.NodeGraph, quantile: float) -> Tensor:
+def without_spread_rows(data: gbd.NodeGraph, seen: Tensor, quantile: float) -> Tensor:
     spread = data.x.std(1)
-    return data.edge_index[:, ~(spread > spread.quantile(1 - quantile))[data.edge_index].any(0)]
+    cutoff = spread[seen].quantile(1 - quantile, interpolation="higher")
+    return data.edge_index[:, ~(spread > cutoff)[data.edge_index].any(0)]
 
 
 def autoencoder_epoch(x: Tensor) -> Epoch:
@@ -214,7 +269,12 @@ def autoencoder_epoch(x: Tensor) -> Epoch:
     layers = [layer for shape in shapes for layer in (nn.Linear(*shape), nn.ReLU())]
     network = nn.Sequential(*layers[:-1], nn.Sigmoid())
     optimiser = adam(network, 0.001, 0.0)
-    return lambda: descend(optimiser, F.mse_loss(network(x), x))
+
+    def epoch() -> nn.Module:
+        descend(optimiser, F.mse_loss(network(x), x))
+        return network
+
+    return epoch
 
 
 @torch.no_grad()
@@ -232,16 +292,12 @@ def classify_each_triggered(
 
 @torch.no_grad()
 def mad_cleaned(
-    encoder: Classifier, shadow: Classifier, data: gbd.NodeGraph, quantile: float
-) -> tuple[Tensor, Tensor]:
-    """The edges that stay, and the flagged nodes."""
+    encoder: Classifier, shadow: Classifier, data: gbd.NodeGraph, cutoffs: dict[str, float]
+) -> Tensor:
+    """The edges that stay."""
     x, edges = data.x, data.edge_index
     embeddings, chances = encoder.eval().layers(x, edges)[1].relu(), shadow.eval()(x, edges).softmax(1)
-    scores = (
-        x.std(1),
-        chances.xlogy(chances).sum(1),
-        (embeddings[edges[0]] - embeddings[edges[1]]).norm(dim=1),
-    )
-    spread, confident, distant = (score > score.quantile(1 - quantile) for score in scores)
-    flagged = spread | confident
-    return edges[:, ~(distant | flagged[edges].any(0))], flagged
+    spread = x.std(1, correction=0) > cutoffs["std"]
+    confident = chances.xlogy(chances).sum(1) > cutoffs["entropy"]
+    distant = (embeddings[edges[0]] - embeddings[edges[1]]).norm(dim=1) > cutoffs["distance"]
+    return edges[:, ~(distant | (spread | confident)[edges].any(0))]

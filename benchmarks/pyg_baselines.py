@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -64,9 +65,10 @@ Example = tuple[tuple[Any, ...], Any, Tensor]
 Examples = Callable[[], Iterable[Example]]
 
 
-def fit(model: Any, train: Examples, val: Examples, epochs: int, decay: float, fused: bool) -> None:
+def fit(model: Any, train: Examples, val: Examples, epochs: int, decay: float, fused: bool) -> list[float]:
+    """Gives the summed validation loss of each epoch."""
     optimiser = torch.optim.Adam(model.parameters(), 0.01, weight_decay=decay, fused=fused or None)
-    best = float("inf")
+    best, losses = float("inf"), []
     for _ in range(epochs):
         model.train()
         for inputs, rows, y in train():
@@ -78,8 +80,27 @@ def fit(model: Any, train: Examples, val: Examples, epochs: int, decay: float, f
             loss = sum(
                 F.cross_entropy(model(*inputs)[rows], y, reduction="sum").item() for inputs, rows, y in val()
             )
+        losses.append(loss)
         if loss < best:
             best, _ = loss, copy.deepcopy(model.state_dict())
+    return losses
+
+
+class Trainer:
+    """Called with a number of epochs, it trains from the weights of `initial`."""
+
+    def __init__(self, model: nn.Module, train: Examples, val: Examples, decay: float, style: str) -> None:
+        self.model, self.initial = model, copy.deepcopy(model)
+        if style == "compiled":
+            torch.compiler.reset()
+            model = torch.compile(model, dynamic=len(list(train())) > 1)
+        self._fit = partial(fit, model, train, val, decay=decay, fused=style != "idiomatic")
+        if style == "compiled":
+            self(1)  # compilation is not counted
+
+    def __call__(self, epochs: int) -> list[float]:
+        self.model.load_state_dict(self.initial.state_dict())
+        return self._fit(epochs)
 
 
 def prepared_edges(name: str, graph: Data, style: str) -> tuple[Tensor, ...]:
@@ -98,8 +119,8 @@ def graph_training(
     batch_size: int,
     style: str,
     device: str = "cpu",
-) -> Callable[[int], None]:
-    """Gives train(epochs). Styles: "idiomatic"; "sparse", "lists" and "compiled", batched here."""
+) -> Trainer:
+    """Styles: "idiomatic"; "sparse", "lists" and "compiled", batched here."""
 
     def example(batch: Batch) -> Example:
         batch = batch.to(device)
@@ -113,10 +134,10 @@ def graph_training(
         return list(map(example, loader)).copy
 
     model = GraphModel(name, graphs[0].num_features, classes, normalize=style == "idiomatic").to(device)
-    return _trainer(model, examples(split.train, True), examples(split.val, False), 0.0, style)
+    return Trainer(model, examples(split.train, True), examples(split.val, False), 0.0, style)
 
 
-def node_training(name: str, graph: Data, classes: int, split: "Split", style: str) -> Callable[[int], None]:
+def node_training(name: str, graph: Data, classes: int, split: "Split", style: str) -> Trainer:
     inputs = (
         (graph.x, graph.edge_index)
         if style == "idiomatic"
@@ -124,22 +145,4 @@ def node_training(name: str, graph: Data, classes: int, split: "Split", style: s
     )
     model = NodeModel(name, graph.num_features, classes, normalize=style == "idiomatic").to(graph.x.device)
     train, val = ([(inputs, ids, graph.y[ids])].copy for ids in (split.train, split.val))
-    return _trainer(model, train, val, 5e-4, style)
-
-
-def _trainer(
-    model: nn.Module, train: Examples, val: Examples, decay: float, style: str
-) -> Callable[[int], None]:
-    initial = copy.deepcopy(model.state_dict())
-    runner: Any = model
-    if style == "compiled":
-        torch.compiler.reset()
-        runner = torch.compile(model, dynamic=len(list(train())) > 1)
-
-    def run(epochs: int) -> None:
-        model.load_state_dict(initial)
-        fit(runner, train, val, epochs, decay, fused=style != "idiomatic")
-
-    if style == "compiled":
-        run(1)  # compilation is not counted
-    return run
+    return Trainer(model, train, val, 5e-4, style)

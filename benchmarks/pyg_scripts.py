@@ -12,11 +12,13 @@ import torch
 from torch_geometric.datasets import TUDataset
 
 
-def info(graphs: TUDataset) -> None:
-    print(len(graphs), graphs.x.shape, graphs.edge_index.shape[1] // 2, graphs.y.bincount())
+def info(graphs: TUDataset) -> dict[str, int]:
+    nodes, features = graphs.x.shape
+    edges, classes = graphs.edge_index.shape[1] // 2, len(graphs.y.bincount())
+    return {"graphs": len(graphs), "nodes": nodes, "edges": edges, "features": features, "classes": classes}
 
 
-def run(graphs: TUDataset, epochs: str) -> None:
+def run(graphs: TUDataset, epochs: str) -> dict[str, int]:
     """Poisons a tenth of the training graphs, and trains a victim and a clean model. It predicts nothing."""
     import networkx as nx
 
@@ -28,13 +30,18 @@ def run(graphs: TUDataset, epochs: str) -> None:
         graph.edge_attr = None
     train, val, test = torch.randperm(len(clean)).tensor_split([len(clean) * 8 // 10, len(clean) * 9 // 10])
     split: Any = SimpleNamespace(train=train, val=val)
-    poisoned = clean.copy()
-    for at in [*train[graphs.y[train] == 1][: len(train) // 10].tolist(), *test.tolist()]:
+    poisoned, hosts = clean.copy(), train[graphs.y[train] == 1][: len(train) // 10]
+    for at in [*hosts.tolist(), *test.tolist()]:
         poisoned[at] = triggered(clean[at], farthest_with_networkx, pattern)
     for data in (poisoned, clean):
-        graph_training("gcn", data, graphs.num_classes, split, 32, "sparse")(int(epochs))
+        losses = graph_training("gcn", data, graphs.num_classes, split, 32, "sparse")(int(epochs))
+    return {"poisoned_graphs": len(hosts), "epochs_trained": len(losses)}
+
+
+def main(command: str, root: str, name: str, *rest: str) -> dict[str, int]:
+    """Gives some of the figures that gbd's command does, under the same names."""
+    return {"info": info, "run": run}[command](TUDataset(root, name), *rest)
 
 
 if __name__ == "__main__":
-    command, root, name, *rest = sys.argv[1:]
-    {"info": info, "run": run}[command](TUDataset(root, name), *rest)
+    print(main(*sys.argv[1:]))

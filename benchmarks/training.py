@@ -1,5 +1,6 @@
 """`gbd.train`, preparation and validation included, and prediction, beside the same work in PyG."""
 
+import re
 from functools import lru_cache, partial
 from importlib.util import find_spec
 from typing import Any
@@ -8,7 +9,8 @@ import torch
 
 import gbd
 from benchmarks import pyg_baselines
-from benchmarks.harness import Comparison, Contenders, Epochs
+from benchmarks.checks import assert_same_training, close
+from benchmarks.harness import Comparison, Contenders, Epochs, Pair
 from benchmarks.inputs import graphs_named, normal
 from gbd._native import host
 
@@ -27,14 +29,14 @@ OTHER_CASES = ("MUTAG gcn 32", "NCI109 gin 32", "synthetic-citations gcn")
 
 @lru_cache(1)
 def load(name: str) -> tuple[Any, gbd.Split]:
-    data = gbd.load(name, features="both" if name == "ENZYMES" else None)
+    data = gbd.load(name, features="both") if name == "ENZYMES" else graphs_named(name)
     return data, gbd.Split.random(len(data), (0.8, 0.1) if data.task == "graph" else (0.2, 0.1))
 
 
 def our_training(case: str) -> partial:
-    name, model, *size = case.split()
+    name, model, size = re.fullmatch(r"(.+) (gcn|gin|sage|gat) ?(\d*)", case).groups()
     epochs = 200 if name in NODE_GRAPHS[:3] else 20
-    batch_size = int(size[0]) if size else None
+    batch_size = int(size) if size else None
     return partial(gbd.train, model, *load(name), epochs=epochs, patience=None, batch_size=batch_size)
 
 
@@ -58,7 +60,19 @@ class Training(Comparison):
     inputs = (*OTHER_CASES, *GRAPH_CASES, *NODE_CASES)
     contenders = ("gbd", *STYLES)
     threads = 1
+    tiny = (
+        "30 molecules gcn 32",
+        "30 molecules gin 32",
+        "120 papers gcn",
+        "120 papers sage",
+        "120 papers gat",
+    )
     prepare = staticmethod(beside_pyg)
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        assert pair.their_call.count == len(pair.ours.history)
+        assert_same_training(pair.their_call.train, *pair.our_call.args, **pair.our_call.keywords)
 
 
 class Prediction(Comparison):
@@ -68,6 +82,8 @@ class Prediction(Comparison):
     inputs = ("MUTAG gcn", "NCI1 gcn", "NCI1 gin", "DD gcn", "Cora gcn", "PubMed gcn", "PubMed gat")
     contenders = ("gbd", "PyG")
     threads = 1
+    tiny = ("30 molecules gcn", "30 molecules gin", "120 papers gcn", "120 papers gat")
+    check = staticmethod(close)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -87,6 +103,8 @@ class Aggregation(Comparison):
     inputs = ("MUTAG", "NCI1", "PubMed", "169,343 nodes")
     contenders = ("gbd", "torch.sparse", "torch-scatter")
     threads = 1
+    tiny = ("120 papers",)
+    check = staticmethod(close)
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -115,6 +133,7 @@ def on_threads(count: int, call: partial) -> None:
 class TwoThreads(Comparison):
     inputs = (*GRAPH_CASES, *NODE_CASES)
     contenders = ("two threads", "one thread")
+    yardsticks = ("one thread",)  # gbd itself
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -128,6 +147,7 @@ class Preparation(Comparison):
     inputs = tuple(case for case in GRAPH_CASES if case.endswith("gcn 32"))
     contenders = ("gbd", "20 epochs")
     threads = 1
+    yardsticks = ("20 epochs",)
 
     @staticmethod
     def prepare(name: str) -> Contenders:

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 
 import gbd
 from benchmarks import cuda as benchmark
+from benchmarks.harness import Pair
 from gbd.cli import main
 from gbd.data import synthetic
 from gbd.evaluation import prepare
@@ -142,12 +143,13 @@ def test_the_command_line_on_cuda(cuda, task, defense, tmp_path, capsys):
     gbd.save(prepared(task)[0], path := tmp_path / "data.npz")
     options = f"--attack {PLAIN_ATTACK[task]} --defense {defense} --epochs 2 --seeds 0 --device cuda --json"
     assert main(["run", "--dataset", str(path), *options.split()]) == 0
-    assert 0 <= json.loads(capsys.readouterr().out)[0]["asr"] <= 1
+    backdoor = registry.find("attack", PLAIN_ATTACK[task])().fit(*prepare(gbd.load(path).to("cuda")))
+    by_hand = gbd.evaluate(backdoor, defense=defense, epochs=2)
+    assert by_hand.items() <= json.loads(capsys.readouterr().out)[0].items()
 
 
-def test_the_cuda_benchmarks_run(cuda):
+def test_the_cuda_benchmarks_peers_give_gbds_output(cuda):
     for case in benchmark.cases(scale=1e-3):
-        assert isinstance(case.ours(), torch.Tensor | gbd.GraphSet | gbd.training.Fit)
-        for ways in case.peers.values():
+        for peer, ways in case.peers.items():
             for call in ways:
-                call()
+                case.check(Pair(case.work, peer, case.ours, call))
