@@ -1,7 +1,10 @@
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
+
+from gbd.experiments import Folder
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -18,7 +21,13 @@ def percent(label, text):
 
 def test_a_new_defense_stands_beside_mad_in_a_latex_table(tmp_path):
     table = output_of("compare_a_defense.py", tmp_path)
-    assert all(word in table for word in (r"\begin{tabular}", "Crowded", "mad", "none"))
+    assert r"\begin{tabular}" in table
+    asr = {name: float(mean) for name, mean in re.findall(r"^(\w+) & 2 & ([\d.]+) ", table, re.MULTILINE)}
+    records = Folder(tmp_path / "results").records()
+    for name in ("none", "mad", "Crowded"):
+        rates = [record["asr"] for record in records if (record["defense"] or "none") == name]
+        assert asr[name] == round(100 * statistics.mean(rates), 1)
+    assert max(asr["mad"], asr["Crowded"]) < asr["none"] - 50
 
 
 def test_a_users_model_learns_the_backdoor():

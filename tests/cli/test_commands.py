@@ -2,6 +2,7 @@ import io
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -101,7 +102,9 @@ def test_run_gives_a_record_for_each_seed_and_leaves_nothing_behind(study, gbd_s
     assert [(each["attack.k"], each["seed"]) for each in records] == [(3, 30), (3, 31), (4, 30), (4, 31)]
     for record in records:
         assert [record[f"attack.{key}"] for key in ("target", "rate", "replace")] == [0, 0.05, False]
-        assert all(0 <= record[key] <= 1 for key in ("asr", "asr_clean_model", "untriggered_rate"))
+        attack = gbd.attacks.LongDistance(target=0, rate=0.05, replace=False, k=record["attack.k"])
+        backdoor = attack.fit(*gbd.evaluation.prepare(gbd.load("tiny.npz"), record["seed"]), record["seed"])
+        assert gbd.evaluate(backdoor, seed=record["seed"], epochs=2).items() <= record.items()
         assert record["cad"] == record["clean_model_accuracy"] - record["clean_accuracy"]
     assert err == ""
     assert [file.name for file in Path().iterdir()] == ["tiny.npz"]
@@ -164,6 +167,8 @@ def test_a_dry_run_then_a_sweep_then_its_report(study, gbd_says):
     assert json.loads(gbd_says("report results/study --json").out) == records
     table = gbd_says("report results/study").out
     assert all(words in table for words in ("clean-model ASR", "untriggered", "edges", "ld vs random"))
+    rates = [100 * record["asr"] for record in records if record["attack"] == "ld"]
+    assert re.search(rf"\bld +2 +†?{statistics.mean(rates):.1f} ± {statistics.stdev(rates):.1f}", table)
     written = {file.name for file in Path("results/study/report").rglob("*.*")}
     assert written >= {"summary.csv", "tables.tex", "report.html", "asr.pdf"}
 
@@ -175,6 +180,7 @@ def test_an_attack_is_saved_defended_and_exported(study, gbd_says):
     records = json.loads(gbd_says(line).out)
     assert [(record["attack"], record["defense"]) for record in records] == [("ld", "subsample")] * 2
     assert "poisoned.npz" in gbd_says(f"export {file} exported").out
+    assert gbd.load("exported/poisoned.npz").edge_index.equal(gbd.attacks.load(file).data.edge_index)
 
 
 def test_reproduce_takes_other_data_and_writes_a_report(study, gbd_says):

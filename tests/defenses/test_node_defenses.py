@@ -92,7 +92,9 @@ def test_dmgnn_finds_hosts_and_is_called_an_approximation():
     record = gbd.evaluate(backdoor("gta"), defense=DEFENSES["dmgnn"])
     assert record["recall"] >= 0.5
     assert record["trigger_links_cut"] >= 0.5
-    assert DEFENSES["dmgnn"].caveat == "approximation"
+    study = {"dataset": citations(100, 16), "attack": "sba", "defense": "dmgnn", "graphs": 1, "seeds": 0}
+    results = gbd.experiments.sweep(study, workers=1, epochs=1)
+    assert "dmgnn (approximation)" in str(gbd.report.Report(results))
 
 
 @torch.no_grad()

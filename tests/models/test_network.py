@@ -206,7 +206,7 @@ def test_inputs_that_do_not_suit_the_network_are_named(name):
         with pytest.raises(gbd.SettingError, match="batch was planned for a network with"):
             network(other.plan(data).batch([1, 2]))
     batch = build(name, data, hidden=5).plan(data).batch([1, 2])
-    assert network(batch).shape == (2, data.num_classes)
+    assert_close(network.eval()(batch), network.to_pyg()(data.x, data.edge_index)[[1, 2]], **TOLERANCE)
     with pytest.raises(gbd.DataError, match=r"x must have shape \[rows, 8\]"):
         network(batch, x=torch.ones(3, 5))
     with pytest.raises(TypeError, match="edge_weight must be a dense float32"):

@@ -237,14 +237,21 @@ def test_a_model_for_other_classes_is_refused(citations):
 
 def test_exported_and_stock_pyg_models_train(task):
     data, split = task
-    assert len(gbd.train(build("gcn", data).to_pyg(), data, split, epochs=2).history) == 2
+    inputs = [data.x, data.edge_index, *([data.batch] if data.task == "graph" else [])]
+
+    def assert_trains(module):
+        fit = gbd.train(module, data, split, epochs=2)
+        assert_close(fit.predict(data), fit.model(*inputs))
+        assert not torch.allclose(fit.predict(data), module.eval()(*inputs))
+
+    assert_trains(build("gcn", data).to_pyg())
     pooling = [(pyg.global_mean_pool, "x, batch -> x")] if data.task == "graph" else []
     layers = [(pyg.GCNConv(data.num_features, data.num_classes), "x, edge_index -> x"), *pooling]
     chained = pyg.Sequential("x, edge_index, batch" if pooling else "x, edge_index", layers)
-    assert len(gbd.train(chained, data, split, epochs=2).history) == 2
+    assert_trains(chained)
     stock = pyg.GCN(data.num_features, 8, 2, data.num_classes)
     if data.task == "node":
-        assert gbd.train(stock, data, split, epochs=2).predict(data).shape == (len(data), data.num_classes)
+        assert_trains(stock)
     else:
         with pytest.raises(gbd.SettingError, match="a row of logits for each graph"):
             gbd.train(stock, data, split, epochs=2)

@@ -5,6 +5,7 @@ import gbd
 from gbd.data import NodeGraph, Split
 from gbd.data.synthetic import citations, molecules
 from gbd.errors import SettingError
+from gbd.evaluation.node_protocols import halves
 from tests.node_cases import QUICK, TARGET, attack, backdoor, prepared
 
 
@@ -133,7 +134,15 @@ def test_every_form_of_data_is_attacked_and_defended(name, form):
         data = data.replace(edge_attr=data.edge_index.sum(0)[:, None].float())
     made = brief(name, budget=3).fit(*gbd.evaluation.prepare(data))
     record = gbd.evaluate(made, defense=gbd.defenses.MAD(epochs=3), epochs=3)
-    assert 0 <= record["asr"] <= 1
+    guard = gbd.defenses.MAD(epochs=3).fit(made.data, made.split)
+    cleaned, kept = guard.sanitize(made.data, made.split)
+    victim, clean = gbd.train("gcn", cleaned, kept, epochs=3), made.clean_data
+    withheld = clean.edge_index[:, torch.isin(clean.edge_index, kept.test).any(0)]
+    graph = NodeGraph.from_edges(torch.cat([cleaned.edge_index, withheld], dim=1), x=cleaned.x, y=cleaned.y)
+    attacked = halves(clean, made.clean_split)[1]
+    logits = [victim.predict(guard.filter(made.trigger(graph, ids)), ids) for ids in attacked.split(1)]
+    hits = torch.cat(logits).argmax(1)[clean.y[attacked] != TARGET] == TARGET
+    assert record["asr"] == pytest.approx(hits.float().mean().item())
     assert made.data.x.is_sparse == (form == "sparse")
 
 
