@@ -4,6 +4,7 @@ from functools import cache, partial
 from itertools import cycle, islice, pairwise
 from typing import Any
 
+import networkx as nx
 import torch
 
 import gbd
@@ -207,7 +208,7 @@ class Perturbation(Comparison):
     inputs = ("NCI1", "DD")
     contenders = ("gbd", "PyG")
     threads = 1
-    tiny = ("100 molecules",)
+    tiny = ("300 molecules",)  # enough for a flip that would cut off a leaf
 
     @staticmethod
     def prepare(name: str) -> Contenders:
@@ -221,6 +222,8 @@ class Perturbation(Comparison):
 
     @staticmethod
     def check(pair: Pair) -> None:
+        """Symmetric pairs tie, so the nodes may be numbered otherwise."""
         _, graphs, _ = pair.our_call.args
         flipped = apply_flips(graphs, torch.arange(len(graphs)), pair.ours)
-        assert_same_graph(flipped, torch.block_diag(*pair.theirs).nonzero().T)
+        for ours, theirs in zip(flipped.to_networkx(), pair.theirs, strict=True):
+            assert nx.is_isomorphic(ours, nx.from_numpy_array(theirs.numpy()))

@@ -170,10 +170,10 @@ class Voting(Comparison):
 
         @torch.no_grad()
         def votes() -> torch.Tensor:
-            samples = (dropout_edge(batch.edge_index, 0.2, force_undirected=True)[0] for _ in range(20))
-            return torch.stack([module(batch.x, edges, batch.batch).argmax(1) for edges in samples]).mode(0)[
-                0
-            ]
+            drop, count = 1 - guard.defense.fraction, guard.defense.samples
+            samples = (dropout_edge(batch.edge_index, drop, force_undirected=True)[0] for _ in range(count))
+            classes = [module(batch.x, edges, batch.batch).argmax(1) for edges in samples]
+            return torch.stack(classes).mode(0).values
 
         return {"gbd": partial(guard.predict, fit, graphs), "PyG": votes}
 
