@@ -112,7 +112,7 @@ def test_a_fingerprint_follows_the_modules_that_the_code_imports(tmp_path, monke
 
 def test_closures_of_one_function_never_share_a_fingerprint():
     one, other = ((lambda width=width: width) for width in (1, 2))
-    assert code_fingerprint(one) == code_fingerprint(one) != code_fingerprint(other)
+    assert fingerprint_now(one) == fingerprint_now(one) != fingerprint_now(other)
 
 
 LAB = """
@@ -227,8 +227,11 @@ def test_using_a_method_does_not_change_its_fingerprint():
 
 
 def test_a_method_that_is_added_to_gbds_folder_is_keyed_by_its_code():
-    added = type("Added", (Defense,), {"__module__": "gbd.defenses.added"})
-    assert "code" in added().key()
+    one, other = (
+        type("Added", (Defense,), {"__module__": "gbd.defenses.added", "fit": fit})
+        for fit in (lambda self: 1, lambda self: 2)
+    )
+    assert one().key()["code"] != other().key()["code"]
 
 
 @pytest.mark.parametrize("name", ["synthetic-molecules", "synthetic-citations"])
