@@ -1,11 +1,15 @@
 import os
 import unicodedata
 
+import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gbd
 from gbd import DataError
 from gbd.data import describe
+from gbd.io.formats.csv_keys import find
 from gbd.io.text import sheet
 from tests.data.helpers import CSV, CSV_SET, assert_same, edges_of
 
@@ -164,10 +168,8 @@ def test_columns_of_words_are_kept_as_text(load, words):
 
 
 @pytest.mark.parametrize("restyle", [str, quoted(", "), lambda text: "\ufeff" + text.replace(",", ";")])
-def test_a_large_file_reads_as_a_small_one(load, monkeypatch, restyle):
-    expected = load(CSV)
-    monkeypatch.setattr("gbd.io.text.buffer._LARGE_BYTES", 1)
-    assert_same(load({name: restyle(text) for name, text in CSV.items()}), expected)
+def test_an_error_names_its_line_in_any_style(load, restyle):
+    assert_same(load({name: restyle(text) for name, text in CSV.items()}), load(CSV))
     with pytest.raises(DataError, match="line 5: unknown node"):
         load(CSV, {"edges.csv": restyle(EDGES + "x,y,1\n")})
 
@@ -175,9 +177,21 @@ def test_a_large_file_reads_as_a_small_one(load, monkeypatch, restyle):
 def test_cutting_a_file_short_during_a_load_changes_nothing(folder, monkeypatch):
     home, check = folder(CSV), sheet.checked_text
     expected = gbd.load(home)
-    monkeypatch.setattr("gbd.io.text.buffer._LARGE_BYTES", 1)
     monkeypatch.setattr(sheet, "checked_text", lambda path, raw: os.truncate(path, 0) or check(path, raw))
     assert_same(gbd.load(home), expected)
+
+
+NAME = st.text("01a\0é", max_size=3) | st.text("a")
+
+
+@given(st.lists(NAME), st.lists(st.tuples(NAME, NAME)))
+def test_each_name_is_found_where_it_first_occurs(names, rows):
+    def chunked(values):
+        return pa.chunked_array([values[:2], values[2:]], pa.string())
+
+    columns = [[row[side] for row in rows] for side in (0, 1)]
+    expected = [[names.index(name) if name in names else -1 for name in column] for column in columns]
+    assert find(chunked(names), *map(chunked, columns)).tolist() == expected
 
 
 def test_without_a_label_column_nothing_is_labelled(load):

@@ -12,17 +12,17 @@ import pytest
 
 from tests.data.helpers import TU, amazon, arxiv, npy, plain_npz, planetoid, zipped
 
-# All files are loaded in one process that may grow by only 1.2 GB, which with a CPU build of torch is 2 GB.
+# All files are loaded in one process that may grow by only so many bytes.
 CAPPED = """
 import json, resource, sys
 import gbd.data
 def size():
     return int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 start = size()
-resource.setrlimit(resource.RLIMIT_AS, (start + 1_200_000_000,) * 2)
-gbd.load(sys.argv[1])
+resource.setrlimit(resource.RLIMIT_AS, (start + int(sys.argv[1]),) * 2)
+gbd.load(sys.argv[2])
 assert size() - start < 500_000_000, "a tiny file took most of the addresses"
-for path in sys.argv[2:]:
+for path in sys.argv[3:]:
     try:
         print(json.dumps(repr(gbd.load(path))))
     except gbd.DataError as error:
@@ -63,9 +63,16 @@ def hostile_files():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
-def test_each_is_handled_or_refused_under_a_memory_cap(folder, tmp_path):
+@pytest.mark.parametrize(
+    "room",
+    [
+        1_200_000_000,  # with a CPU build of torch, 2 GB in all
+        1_600_000_000,  # enough for Arrow's allocator to reserve its 1 GB
+    ],
+)
+def test_each_is_handled_or_refused_under_a_memory_cap(folder, tmp_path, room):
     files, expected = zip(*hostile_files(), strict=True)
-    command = [sys.executable, "-c", CAPPED, *(str(folder(each)) for each in (TU, *files))]
+    command = [sys.executable, "-c", CAPPED, str(room), *(str(folder(each)) for each in (TU, *files))]
     output = subprocess.run(command, capture_output=True, text=True, timeout=300, check=True).stdout
     for line, message in zip(output.splitlines(), expected, strict=True):
         assert message in json.loads(line)

@@ -1,5 +1,4 @@
 import numpy as np
-import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given
@@ -7,14 +6,7 @@ from hypothesis import strategies as st
 
 from gbd._native import host
 from gbd.data.adjacency import merge_edges
-from gbd.io.formats.csv_keys import find
 from gbd.reference import edge_list
-
-NAMES = (
-    st.text("ab\0é", max_size=3)
-    | st.text("ab", min_size=4, max_size=9).map(lambda text: text * 2)
-    | st.text("a")
-)
 
 
 def check_merge(pairs, nodes, device):
@@ -49,36 +41,6 @@ def test_merging_many_pairs_on_any_number_of_threads(threads):
     rng = np.random.default_rng(0)
     pairs = (rng.random((70_000, 2)) ** 4 * 5000).astype(int)
     check_merge(list(map(tuple, pairs.tolist())), 5000, "cpu")
-
-
-@given(st.lists(NAMES), st.lists(st.lists(NAMES), min_size=1, max_size=3))
-def test_finding_names_matches_the_reference(device, names, chunks):
-    queries = pa.chunked_array([pa.array(["cut off", *chunk])[1:] for chunk in chunks])
-    found = find(pa.chunked_array([names], pa.string()), queries)
-    assert found[0].tolist() == edge_list.find_names(names, queries.to_pylist())
-
-
-@given(
-    st.lists(st.integers(0, 20), min_size=6),
-    st.lists(st.text("0123:/ é", max_size=9) | st.text("01", max_size=2)),
-)
-def test_finding_numbers_matches_the_reference(device, numbers, queries):
-    names = list(map(str, numbers))
-    found = find(pa.chunked_array([names]), pa.chunked_array([queries + names]))
-    assert found[0].tolist() == edge_list.find_names(names, queries + names)
-
-
-@pytest.mark.parametrize("prefix", ["", "node-"])
-def test_finding_many_names_on_any_number_of_threads(threads, prefix):
-    order = np.random.default_rng(0).permutation(50_000)
-    names = pa.array([f"{prefix * (at % 3)}{at}" for at in range(len(order))])
-    queries = pa.chunked_array([names.take(part) for part in np.split(order, 10)])
-    assert find(pa.chunked_array([names]), queries)[0].tolist() == order.tolist()
-
-
-def test_only_strings_are_searched():
-    with pytest.raises(ValueError, match="Arrow strings"):
-        find(pa.chunked_array([[1]]), pa.chunked_array([["1"]]))
 
 
 @given(

@@ -17,6 +17,3 @@ class DataKernels(Protocol):
 
         None unless the parts are dense tensors on the host, of one type, and contiguous from that axis on.
         """
-
-    def find_names(self, positions: Tensor, names: Any, queries: list[Any]) -> None:
-        """Fills int32 `positions` from an Arrow string array and the chunks of another."""

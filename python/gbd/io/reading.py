@@ -12,7 +12,7 @@ from gbd.data.graphs import Graphs
 from gbd.errors import DataError
 from gbd.io.formats import amazon, csv, extras, flickr, npz, ogb, planetoid, tu
 from gbd.io.formats.folder import Folder, refuse_web_page
-from gbd.io.text.buffer import modest_address_space
+from gbd.io.text.address_space import modest_address_space
 
 Reader = Callable[[Folder, Repeats], Graphs]
 

@@ -13,7 +13,7 @@ from gbd.errors import DataError, SettingError
 from gbd.io.formats import csv, csv_writer, extras, npz, npz_writer, tu, tu_writer
 from gbd.io.formats.folder import Folder
 from gbd.io.target import check_target, replacing, resolved
-from gbd.io.text.buffer import modest_address_space
+from gbd.io.text.address_space import modest_address_space
 
 FORMATS = ("tu", "npz", "csv")
 _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".pt")

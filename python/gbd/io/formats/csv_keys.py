@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
-from gbd._native import host
 from gbd.data.labels import UNLABELLED, Labels, as_number, encode_text
 from gbd.data.split import PARTS, Split
 from gbd.data.tensors import first
@@ -28,13 +27,12 @@ _SCOPE_END = "\x1f"
 
 def find(names: Any, *queries: Any) -> Tensor:
     """int32 [columns, rows]: where each value of the query columns first occurs in `names`, or -1."""
-    shape = len(queries), len(queries[0])
-    # Arrow's pool has warm memory left over from parsing.
-    positions = torch.from_numpy(np.ndarray(shape, np.int32, pa.allocate_buffer(4 * shape[0] * shape[1])))
-    if positions.numel():
-        chunks = [chunk for column in queries for chunk in column.chunks]
-        host().find_names(positions.view(-1), names.combine_chunks(), chunks)
-    return positions
+    # One call for all columns, so that Arrow builds its table of names once.
+    values = pa.chunked_array([chunk for column in queries for chunk in column.chunks], pa.string())
+    positions = pc.index_in(values, names)
+    if positions.null_count:  # filling imports pandas, which takes longer than most loads
+        positions = positions.fill_null(-1)
+    return torch.tensor(cells.as_numpy(positions)).view(len(queries), len(queries[0]))
 
 
 def find_known(sheet: Sheet, names: Any, home: str, *queries: Any) -> Tensor:

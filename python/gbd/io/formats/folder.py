@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 from gbd.errors import DataError
-from gbd.io.text.buffer import Text, read_text
 
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml|<!--|<!doctype html|<html|<head|<body)", re.IGNORECASE)
 
@@ -47,6 +46,6 @@ class Folder:
         refuse_web_page(self._entries[name.lower()])
         return self._entries[name.lower()]
 
-    def read(self, name: str) -> tuple[Path, Text]:
+    def read(self, name: str) -> tuple[Path, bytes]:
         path = self.file(name)
-        return path, read_text(path)
+        return path, path.read_bytes()

@@ -15,7 +15,6 @@ from gbd.data.tensors import bounds, first
 from gbd.errors import DataError
 from gbd.io.formats.folder import Folder
 from gbd.io.formats.parts import grouped_set
-from gbd.io.text.buffer import Text
 from gbd.io.text.matrix import read_floats, read_integers
 from gbd.io.text.table import Table
 
@@ -72,7 +71,7 @@ class Files:
     def has(self, part: str) -> bool:
         return f"{self._name}_{part}.txt" in self._folder
 
-    def read(self, part: str) -> tuple[Path, Text]:
+    def read(self, part: str) -> tuple[Path, bytes]:
         return self._folder.read(f"{self._name}_{part}.txt")
 
     def graph_labels(self) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gbd.errors import DataError
 from gbd.io.text import cells, records
-from gbd.io.text.buffer import Text, checked_text, line_number
+from gbd.io.text.buffer import checked_text, line_number
 from gbd.io.text.table import Table, shown
 
 _FIRST_VALUE = re.compile(rb'[^\s,;"]')
@@ -18,7 +18,7 @@ _LINE = re.compile(rb"[^\r\n]*")
 _STARTS_WITH_NUMBER = re.compile(rb'[\s"]*[+-]?([.,]?\d|nan|inf)', re.IGNORECASE)
 
 
-def read_integers(path: Path, raw: Text, width: int | None = None) -> tuple[Tensor, Table]:
+def read_integers(path: Path, raw: bytes, width: int | None = None) -> tuple[Tensor, Table]:
     table = read_matrix(path, raw, pa.int64())
     columns = used_columns(table)
     if width is not None and len(columns) != width:
@@ -26,12 +26,12 @@ def read_integers(path: Path, raw: Text, width: int | None = None) -> tuple[Tens
     return table.integers(columns), table
 
 
-def read_floats(path: Path, raw: Text) -> tuple[Tensor, Table]:
+def read_floats(path: Path, raw: bytes) -> tuple[Tensor, Table]:
     table = read_matrix(path, raw, pa.float32())
     return table.numbers(used_columns(table)), table
 
 
-def read_matrix(path: Path, raw: Text, kind: Any) -> Table:
+def read_matrix(path: Path, raw: bytes, kind: Any) -> Table:
     """The first line shows whether semicolons, commas, tabs or spaces stand between the values."""
     raw = checked_text(path, raw)
     if (value := _FIRST_VALUE.search(raw)) is None:

@@ -9,8 +9,6 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbd.io.text.buffer import Text
-
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -19,7 +17,7 @@ def _field(delimiter: bytes) -> bytes:
     return rb'(?:%b|[^"%b\r\n][^%b\r\n]*+|)' % (_QUOTED, delimiter, delimiter)
 
 
-def records(raw: Text, start: int, delimiter: bytes) -> Iterator[tuple[int, bytes | None]]:
+def records(raw: bytes, start: int, delimiter: bytes) -> Iterator[tuple[int, bytes | None]]:
     """The offset and the text of each record that is not empty. The text is None where quotes are wrong."""
     field = _field(delimiter)
     record = re.compile(rb"(%b(?:[%b]%b)*+)(?:\r\n?|\n|\Z)" % (field, delimiter, field))

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from gbd.errors import DataError
 from gbd.io.text import cells, formulas, records
-from gbd.io.text.buffer import Text, checked_text, line_number
+from gbd.io.text.buffer import checked_text, line_number
 from gbd.io.text.table import Table, shown
 
 _DELIMITERS = (b",", b";", b"\t", b"|")
@@ -34,9 +34,9 @@ class Sheet:
     """
 
     def __init__(
-        self, path: Path, raw: Text, required: Sequence[str], keys: Sequence[str], escaped: bool
+        self, path: Path, raw: bytes, required: Sequence[str], keys: Sequence[str], escaped: bool
     ) -> None:
-        self._escaped = escaped and raw.find(b"'") >= 0
+        self._escaped = escaped and b"'" in raw
         raw = checked_text(path, raw)
         offset, header, delimiter = _find_header(path, raw, required, keys)
         self.notes: list[str] = []
@@ -107,7 +107,7 @@ class Sheet:
 
 
 def _find_header(
-    path: Path, raw: Text, required: Sequence[str], keys: Sequence[str]
+    path: Path, raw: bytes, required: Sequence[str], keys: Sequence[str]
 ) -> tuple[int, bytes, bytes]:
     """The first line that has the required columns under some delimiter, of which "a|b" means either."""
     nearest: tuple[int, int, list[str]] | None = None

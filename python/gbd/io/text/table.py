@@ -15,7 +15,7 @@ from torch import Tensor
 from gbd.data.limits import check_limit
 from gbd.errors import DataError
 from gbd.io.text import cells, records
-from gbd.io.text.buffer import Text, is_ascii, line_number, line_starts
+from gbd.io.text.buffer import line_number, line_starts
 
 _BLOCK_BYTES = 1 << 20
 _MAX_BLOCK_BYTES = 1 << 30
@@ -31,7 +31,7 @@ class Table:
     def __init__(
         self,
         path: Path,
-        raw: Text,
+        raw: bytes,
         start: int,
         delimiter: bytes,
         types: Sequence[Any],
@@ -43,7 +43,7 @@ class Table:
         self._quoted = raw.find(b'"', start) >= 0
         self._padded = (
             self._quoted
-            or not is_ascii(raw)
+            or not raw.isascii()
             or any(raw.find(space, start) >= 0 for space in {b" ", b"\t"} - {delimiter})
         )
         regular = not self._quoted or records.has_regular_quotes(self._body(), delimiter)
