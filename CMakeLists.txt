@@ -28,7 +28,7 @@ target_link_libraries(bindings PUBLIC pybind11::module)
 target_link_libraries(host_bindings PUBLIC pybind11::module)
 
 # Stored results are reused only under the same code, which must be known whatever compiled it.
-file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS cpp/*.cpp cpp/*.hpp cpp/*.cu cpp/*.cuh)
+file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS cpp/*.cpp cpp/*.h cpp/*.hpp cpp/*.cu cpp/*.cuh)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${all_sources})
 set(source_hash "")
 foreach(source IN LISTS all_sources)

@@ -32,7 +32,7 @@ if(build_cuda)
   add_back_end(_cuda ${cuda_sources})
   set_target_properties(_cuda PROPERTIES CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_RUNTIME_LIBRARY Static
                                          CUDA_VISIBILITY_PRESET hidden)
-  target_compile_definitions(_cuda PRIVATE GBD_CUDA_MODULE=kCuda)
+  target_compile_definitions(_cuda PRIVATE GBD_CUDA_MODULE=kDLCUDA)
   target_compile_options(
     _cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda;-lineinfo;-Werror=cross-execution-space-call>")
   # torch has a CUDA runtime of its own, whose symbols must not be mixed with ours.
@@ -49,6 +49,6 @@ if(GBD_CUDA_EMULATOR)
   endforeach()
   add_back_end(_cuda_on_host tests/emulator/scheduler.cpp ${wrappers})
   target_include_directories(_cuda_on_host PRIVATE tests/emulator)
-  target_compile_definitions(_cuda_on_host PRIVATE GBD_CUDA_MODULE=kCpu)
+  target_compile_definitions(_cuda_on_host PRIVATE GBD_CUDA_MODULE=kDLCPU)
   target_compile_options(_cuda_on_host PRIVATE -O1 -Wno-unknown-pragmas)
 endif()

@@ -5,14 +5,14 @@
 // malloc, and large blocks lie on huge pages and can be kept for the next step.
 #pragma once
 
-#include "bindings/dlpack.hpp"
+#include "third_party/dlpack/dlpack.h"
 
 namespace gbd::bindings {
 
 inline constexpr int kMostAxes = 4;
 
 // Null if there is not enough memory.
-dlpack::ManagedTensor* allocate_on_host(dlpack::Type type, const int64_t* shape, int rank);
+DLManagedTensorVersioned* allocate_on_host(DLDataType type, const int64_t* shape, int rank);
 
 // Freed blocks are kept between a call with true and its matching call with false.
 void reuse_memory(bool on);

@@ -38,13 +38,13 @@ PYBIND11_MODULE(GBD_MODULE, module) {
   bind_layers(module);
   bind_padding(module);
 #ifdef GBD_CUDA_MODULE
-  connect_to_torch(gbd::dlpack::GBD_CUDA_MODULE);
+  connect_to_torch(GBD_CUDA_MODULE);
   module.def("cuda_versions", [] {
     const gbd::CudaVersions versions = gbd::cuda_versions();
     return py::make_tuple(versions.module, versions.driver);
   });
 #else
-  connect_to_torch(gbd::dlpack::kCpu);
+  connect_to_torch(kDLCPU);
   bind_operators(module);
   bind_data(module);
   bind_patterns(module);

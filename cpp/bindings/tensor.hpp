@@ -14,8 +14,8 @@
 #include <type_traits>
 #include <vector>
 
-#include "bindings/dlpack.hpp"
 #include "core/views.hpp"
+#include "third_party/dlpack/dlpack.h"
 
 namespace gbd::bindings {
 
@@ -27,24 +27,32 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw py::value_error(message);
 }
 
+inline bool operator==(DLDataType a, DLDataType b) {
+  return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+inline bool operator==(DLDevice a, DLDevice b) {
+  return a.device_type == b.device_type && a.device_id == b.device_id;
+}
+
 template <class T>
-constexpr dlpack::Type type_of() {
-  const uint8_t code = std::is_same_v<std::remove_const_t<T>, bool> ? dlpack::kBool
-                       : std::is_floating_point_v<T>                ? dlpack::kFloat
-                       : std::is_signed_v<T>                        ? dlpack::kInt
-                                                                    : dlpack::kUnsigned;
+constexpr DLDataType type_of() {
+  const uint8_t code = std::is_same_v<std::remove_const_t<T>, bool> ? kDLBool
+                       : std::is_floating_point_v<T>                ? kDLFloat
+                       : std::is_signed_v<T>                        ? kDLInt
+                                                                    : kDLUInt;
   return {code, 8 * sizeof(T), 1};
 }
 
 struct ReleaseTensor {
-  void operator()(dlpack::ManagedTensor* tensor) const { tensor->deleter(tensor); }
+  void operator()(DLManagedTensorVersioned* tensor) const { tensor->deleter(tensor); }
 };
-using OwnedTensor = std::unique_ptr<dlpack::ManagedTensor, ReleaseTensor>;
+using OwnedTensor = std::unique_ptr<DLManagedTensorVersioned, ReleaseTensor>;
 
 py::object to_python(OwnedTensor tensor);
 
 // Whether the axes from `first` on lie in row-major order without gaps.
-bool is_contiguous(const dlpack::Tensor& tensor, int first = 0);
+bool is_contiguous(const DLTensor& tensor, int first = 0);
 
 // A new tensor that a kernel fills.
 template <class T>
@@ -53,14 +61,14 @@ class Output {
   Output() = default;
   explicit Output(OwnedTensor tensor) : owned_(std::move(tensor)) {}
 
-  T* data() const { return owned_ ? static_cast<T*>(owned_->tensor.data) : nullptr; }
+  T* data() const { return owned_ ? static_cast<T*>(owned_->dl_tensor.data) : nullptr; }
   Span<T> span() const { return {data(), extent(0)}; }
   Matrix<T> matrix() const { return {data(), extent(0), extent(1)}; }
   // The torch tensor, or None if nothing was allocated. Needs the GIL.
   py::object release() { return owned_ ? to_python(std::move(owned_)) : py::none(); }
 
  private:
-  int64_t extent(int axis) const { return owned_ ? owned_->tensor.shape[axis] : 0; }
+  int64_t extent(int axis) const { return owned_ ? owned_->dl_tensor.shape[axis] : 0; }
   OwnedTensor owned_;
 };
 
@@ -74,14 +82,14 @@ class Call final : public Context {
   template <class T>
   Span<T> span(py::handle tensor, const char* name) const {
     if (tensor.is_none()) return {};
-    const dlpack::Tensor view = checked(tensor, name, type_of<T>(), 1);
+    const DLTensor view = checked(tensor, name, type_of<T>(), 1);
     return {static_cast<T*>(view.data), view.shape[0]};
   }
 
   template <class T>
   Matrix<T> matrix(py::handle tensor, const char* name) const {
     if (tensor.is_none()) return {};
-    const dlpack::Tensor view = checked(tensor, name, type_of<T>(), 2);
+    const DLTensor view = checked(tensor, name, type_of<T>(), 2);
     return {static_cast<T*>(view.data), view.shape[0], view.shape[1]};
   }
 
@@ -90,7 +98,7 @@ class Call final : public Context {
 
   template <class T>
   static bool holds(py::handle tensor) {
-    return borrow(tensor, "tensor").type == type_of<T>();
+    return borrow(tensor, "tensor").dtype == type_of<T>();
   }
 
   // An uninitialised tensor on the call's device. Does not need the GIL.
@@ -116,20 +124,20 @@ class Call final : public Context {
   void* stream() const override { return stream_; }
 
   // A view with no check of type, shape or device.
-  static dlpack::Tensor borrow(py::handle tensor, const char* name);
+  static DLTensor borrow(py::handle tensor, const char* name);
 
  private:
-  dlpack::Tensor checked(py::handle tensor, const char* name, dlpack::Type type, int rank) const;
-  OwnedTensor allocate(dlpack::Type type, int64_t* shape, int rank) const;
+  DLTensor checked(py::handle tensor, const char* name, DLDataType type, int rank) const;
+  OwnedTensor allocate(DLDataType type, int64_t* shape, int rank) const;
   void* scratch_bytes(int64_t bytes) override;
 
-  dlpack::Device device_;
+  DLDevice device_;
   void* stream_ = nullptr;
   py::object device_guard_;
   std::vector<OwnedTensor> scratch_;
 };
 
 // Finds torch's exchange table. `device_type` is the kind of memory that this module's kernels read.
-void connect_to_torch(int32_t device_type);
+void connect_to_torch(DLDeviceType device_type);
 
 }  // namespace gbd::bindings

@@ -1,4 +1,4 @@
-// What loading needs on the host: sorting node pairs into rows, finding names, and joining arrays.
+// What loading needs on the host: sorting node pairs into rows, and joining arrays.
 #pragma once
 
 #include <vector>
@@ -35,17 +35,6 @@ SortedEntries sort_entries(Context& context, Pairs pairs, bool trace, Span<int64
 // `source` is given if and only if the entries were traced. It gets each entry's first pair, or else the
 // first pair that is its reverse.
 void write_entries(const SortedEntries& entries, int32_t* neighbors, int64_t* source);
-
-// Arrow's layout: string i is bytes[offsets[i]] up to bytes[offsets[i + 1]].
-struct Strings {
-  const int32_t* offsets = nullptr;
-  const unsigned char* bytes = nullptr;
-  int64_t count = 0;
-  int64_t byte_count = 0;
-};
-
-// For each string of `queries`, in order, the position of its first occurrence in `names`, or -1.
-void find_names(Context& context, Strings names, const std::vector<Strings>& queries, int32_t* positions);
 
 // A run of bytes, and where it ends when all runs lie end to end.
 struct Piece {
