@@ -1,4 +1,4 @@
-"""From node pairs to the entries of an undirected graph, and from names to positions."""
+"""From node pairs to the entries of an undirected graph."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,3 @@ def merge_edges(pairs: Sequence[tuple[int, int]]) -> dict[tuple[int, int], int]:
     for at, (u, v) in enumerate(pairs):
         source.setdefault((v, u), at)
     return dict(sorted(source.items()))
-
-
-def find_names(names: Sequence[str], queries: Sequence[str]) -> list[int]:
-    return [names.index(query) if query in names else -1 for query in queries]
