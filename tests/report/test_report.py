@@ -58,6 +58,24 @@ def test_rows_are_compared_when_one_setting_differs(tmp_path):
     )
 
 
+def test_each_budget_of_a_repair_is_compared_with_no_defense(tmp_path):
+    defenses = [{}, *({"defense": "tune", "trusted": share} for share in (0.05, 0.3))]
+    (table,) = Report(write_folder(tmp_path, [(defense, LD) for defense in defenses])).tables
+    pairs = {(each.row.settings["trusted"], each.baseline.settings.get("trusted")) for each in table.comparisons()}
+    assert pairs == {(0.05, None), (0.3, None), (0.3, 0.05)}
+
+
+def test_a_heading_names_its_owner_if_another_has_such_a_setting(tmp_path):
+    rows = [({"defense": "tune", "defense.epochs": epochs, "train.epochs": 2}, LD) for epochs in (1, 2)]
+    (table,) = Report(write_folder(tmp_path, rows)).tables
+    assert [table.heading(key) for key in table.columns] == ["defense.epochs"]
+
+
+def test_the_terminal_shows_a_detectors_figures(tmp_path):
+    rows = [({"defense": "mad", "precision": 0.125, "recall": 0.375, "auroc": 0.625}, LD)]
+    assert re.search(r"12\.5 ± 0\.0 +37\.5 ± 0\.0 +62\.5", str(Report(write_folder(tmp_path, rows))))
+
+
 def test_the_table_shows_what_varies_with_the_controls_and_the_paper(tmp_path):
     rows = [({"attack.k": 3, "attack.p": 0.8}, LD), ({"attack.k": 5, "attack.p": 0.8}, [1.0])]
     text = str(Report(write_folder(tmp_path, rows, {"asr": [0.829, 0.021, "Table 3"]})))

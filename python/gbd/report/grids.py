@@ -38,9 +38,9 @@ class Grid:
     notes: list[str] = field(default_factory=list)
 
 
-def results_grid(table: Table, detector: bool = True) -> Grid:
+def results_grid(table: Table) -> Grid:
     published = {metric: None for row in table.rows for metric in row.published}
-    detected = [each for each in _DETECTOR if detector and any(row.estimate(each) for row in table.rows)]
+    detected = [each for each in _DETECTOR if any(row.estimate(each) for row in table.rows)]
     repeated = any(len(row.records) > 1 for row in table.rows)
     figures = {"seeds": [str(len(row.records)) for row in table.rows]}
     for metric in dict.fromkeys([*_ALWAYS, *published, *detected]):

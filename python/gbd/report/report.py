@@ -56,7 +56,7 @@ class Report:
         grids = []
         for table in self.tables:
             differences = differences_grid(table)
-            grids.append(results_grid(table, detector=False))
+            grids.append(results_grid(table))
             if len(differences.lines) <= _MOST_PRINTED_DIFFERENCES and len(table.rows) < len(self.records):
                 grids.append(differences)
         return "\n\n".join(as_plain(grid) for grid in grids if grid.lines)

@@ -15,6 +15,8 @@ from gbd.report.estimates import Estimate, estimate
 NAMES = ("dataset", "model", "attack", "defense")
 _PLAIN_SETTINGS = (*NAMES, "protocol", "device", *EVALUATION)
 _ROLES = ("attack", "defense", "train")
+# Settings that only some methods of a role have, though their names do not start with it.
+_ROLE_OF = {"trusted": "defense"}
 # What can differ under one name, with that name.
 _ORIGINS = {
     "saved": [],
@@ -137,7 +139,7 @@ class Table:
     def heading(self, key: str) -> str:
         """A setting's name, with its owner only where that is needed."""
         short = key.rpartition(".")[2]
-        clash = sum(other.rpartition(".")[2] == short for other in self.columns) > 1
+        clash = sum(other.rpartition(".")[2] == short for other in self.keys) > 1
         return key if clash or key in _ORIGINS else short
 
     def is_number(self, key: str) -> bool:
@@ -150,7 +152,7 @@ class Table:
             if key in ("dataset", "data.fingerprint"):
                 continue
             # Two methods need agree only in the settings that both have.
-            loose = [axis for axis in self.axes if axis.startswith(f"{key}.")]
+            loose = [axis for axis in self.axes if axis.startswith(f"{key}.") or _ROLE_OF.get(axis) == key]
             fixed = [axis for axis in self.axes if axis != key and axis not in loose]
             for rows in group_by([row for row in self.rows if key in row.settings], fixed).values():
                 pairs: Iterable[tuple[Row, Row]] = itertools.combinations(rows, 2)
