@@ -13,6 +13,7 @@ from gbd.data.adjacency import Adjacency
 from gbd.data.columns import Columns, copied, most_common_row, pad, take
 from gbd.data.features import as_features, check_finite, degree_names, degree_one_hot
 from gbd.data.labels import UNLABELLED
+from gbd.data.roles import ColumnRole
 from gbd.data.split import Split
 from gbd.data.task import TASKS
 from gbd.data.tensors import as_integers, check_range
@@ -22,6 +23,7 @@ FeatureSource = Literal["given", "labels", "attributes", "both", "degree"]
 FEATURE_SOURCES = get_args(FeatureSource)
 
 _PROVENANCE = ("name", "notes", "published", "integer_fields")
+_OF_THE_FILES = ("origin", "read_options", "columns")
 _TEXTS = ("class_names", "ids", "node_ids", "feature_names", "edge_feature_names", "notes", "integer_fields")
 WEIGHT_NAMES = ("edge_weight", "weight")  # as PyG and networkx call them
 
@@ -60,6 +62,10 @@ class Graphs:
     """What was merged, mirrored or assumed in reading the data."""
     origin: str | None = None
     """The path that the data was read from, which `gbd.save` will not write over."""
+    read_options: Mapping[str, Any] = field(default_factory=dict)
+    """The options of `gbd.load` that it was read with."""
+    columns: tuple[ColumnRole, ...] = ()
+    """What each column of those files was taken for."""
     published: str | None = None
     """The public graph whose sizes the data had when it was built, such as "cora". Edits keep it."""
     integer_fields: tuple[str, ...] = ()
@@ -225,8 +231,7 @@ class Graphs:
 
     def to_state(self) -> State:
         """The content as tensors and JSON values, for `gbd.archive`."""
-        state = self._fields()
-        del state["origin"]
+        state = {key: value for key, value in self._fields().items() if key not in _OF_THE_FILES}
         state["adjacency"] = {"offsets": self.adjacency.offsets, "neighbors": self.adjacency.neighbors}
         state["split"] = self.split and self.split.to_state()
         return {"task": self.task, **state}

@@ -5,10 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from gbd._utils.global_state import torch_defaults
 from gbd.archive import PathLike
-from gbd.data.assemble import Repeats, check_repeats
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.node_features import FEATURES, with_features
@@ -17,6 +17,7 @@ from gbd.data.synthetic import SYNTHETIC
 from gbd.errors import DataError, SettingError
 from gbd.io import catalog
 from gbd.io.download import cache_folder, download
+from gbd.io.options import ReadOptions
 from gbd.io.reading import holds_data, read
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
@@ -25,13 +26,11 @@ _COLLECTIONS = ("tu", "tudataset", "planetoid", "amazon", "coauthor", "ogb")
 
 
 @torch_defaults()
-def load(
-    source: PathLike, *, features: str | None = None, repeats: Repeats = "refuse"
-) -> GraphSet | NodeGraph:
+def load(source: PathLike, *, features: str | None = None, **options: Any) -> GraphSet | NodeGraph:
     """Read data from a path, or by name from $GBD_DATA, else from the cache, else from its publisher.
 
-    `features` chooses among "labels", "attributes", "both" and "degree". `repeats="first"` accepts an
-    edge that is listed again with other values, and keeps the first.
+    `features` chooses among "labels", "attributes", "both" and "degree". The `options`, such as
+    `label_column`, are the fields of `gbd.io.ReadOptions`.
     """
     if not isinstance(source, str | os.PathLike):
         raise TypeError(
@@ -39,8 +38,7 @@ def load(
         )
     if features is not None and features not in FEATURES:
         raise SettingError(f"features must be one of {', '.join(FEATURES)}, not {features!r}")
-    check_repeats(repeats)
-    data = _find_and_read(source, repeats)
+    data = _find_and_read(source, ReadOptions(**options))
     if not data.num_nodes:
         raise DataError(f"{source}: it has no nodes")
     if not data.num_classes:
@@ -53,7 +51,7 @@ def load(
     return data
 
 
-def _find_and_read(source: PathLike, repeats: Repeats) -> Graphs:
+def _find_and_read(source: PathLike, options: ReadOptions) -> Graphs:
     if not (name := os.fspath(source)):
         raise DataError("source is empty: give a name or a path")
     path, key = Path(os.path.expanduser(name)), catalog.spelling_key(name)
@@ -62,13 +60,14 @@ def _find_and_read(source: PathLike, repeats: Repeats) -> Graphs:
     if os.path.exists(path) and not (
         is_name and (key in catalog.KNOWN or key in SYNTHETIC) and not holds_data(path)
     ):
-        return read(path, repeats).trusted_replace(origin=str(path.resolve()))
+        return read(path, options).trusted_replace(origin=str(path.resolve()))
     if not is_name:
         raise DataError(f"{path}: no such file or folder")
     if key in SYNTHETIC:
+        options.allow_only("generated data")
         return SYNTHETIC[key]().trusted_replace(name=key)
     path = next(filter(holds_data, _local_copies(key)), None) or _download(name)
-    data = read(path, repeats)
+    data = read(path, options)
     name = catalog.KNOWN[key].name if key in catalog.KNOWN else path.stem
     return data.trusted_replace(name=name, origin=str(path.resolve()))
 

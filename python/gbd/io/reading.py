@@ -7,14 +7,14 @@ from pathlib import Path
 
 from gbd.archive.arrays import open_zip, read_arrays
 from gbd.archive.state import HEADER, PREFIX, Stored, load_stored, unpack_state
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
 from gbd.io.formats import amazon, csv, extras, flickr, npz, ogb, planetoid, tu
 from gbd.io.formats.folder import Folder, refuse_web_page
 from gbd.io.text.address_space import modest_address_space
 
-Reader = Callable[[Folder, Repeats], Graphs]
+Reader = Callable[[Folder, ReadOptions], Graphs]
 
 _MAX_DEPTH = 4
 _EXPECTED = "TU or Planetoid files, nodes.csv with edges.csv, a zip of those, or an .npz file"
@@ -28,12 +28,13 @@ _HINTS = {
 
 
 @modest_address_space()
-def read(path: Path, repeats: Repeats) -> Graphs:
+def read(path: Path, options: ReadOptions) -> Graphs:
     """Every error names the file, or else `path`."""
     try:
         with opened(path) as found:
-            data, stored = read_plain(found, repeats)
-            return data if stored is None else extras.restore(data, stored, found)
+            data, stored = read_plain(found, options)
+            restored = data if stored is None else extras.restore(data, stored, found)
+            return restored.trusted_replace(read_options=options.given(), columns=data.columns)
     except DataError as error:
         raise DataError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     except OSError as error:
@@ -90,16 +91,17 @@ def opened(path: Path, unzip: bool = True) -> Iterator[Path]:
         raise DataError(f"{found}: expected {_EXPECTED}{_HINTS.get(found.suffix.lower(), '')}")
 
 
-def read_plain(found: Path, repeats: Repeats) -> tuple[Graphs, Stored | None]:
+def read_plain(found: Path, options: ReadOptions) -> tuple[Graphs, Stored | None]:
     """What the files at an `opened` place hold, and apart from it the extras that gbd saved with them."""
     if found.is_dir() and (reader := reader_of(folder := Folder(found))):
-        data = reader(folder, repeats)
+        data = reader(folder, options)
         return data, load_stored(folder.file(extras.FILE), extras.KIND) if extras.FILE in folder else None
     refuse_web_page(found)
     arrays = read_arrays(found)
     if amazon.MARK in arrays:
+        options.allow_only("Amazon and Coauthor files")
         return amazon.read(found, arrays), None
-    data = npz.read(found, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, repeats)
+    data = npz.read(found, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, options)
     return data, unpack_state(arrays, extras.KIND, found) if HEADER in arrays else None
 
 

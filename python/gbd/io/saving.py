@@ -11,6 +11,7 @@ from gbd.data.graphs import Graphs, check_graphs
 from gbd.errors import DataError, SettingError
 from gbd.io.formats import csv, csv_writer, extras, npz, npz_writer, tu, tu_writer
 from gbd.io.formats.folder import Folder
+from gbd.io.options import ReadOptions
 from gbd.io.target import check_target, replacing, resolved
 from gbd.io.text.address_space import modest_address_space
 
@@ -32,7 +33,7 @@ def save(data: Graphs, path: PathLike, format: str | None = None) -> None:
     with replacing(path) as new:
         if format == "npz":
             arrays = npz_writer.arrays_of(data)
-            rest = extras.difference(data, npz.read(path, arrays, "refuse"))
+            rest = extras.difference(data, npz.read(path, arrays, ReadOptions()))
             write_arrays(new, {**arrays, **pack_state(rest, extras.KIND)})
         else:
             _write_folder(data, new, format)
@@ -63,7 +64,7 @@ def _write_folder(data: Graphs, folder: Path, format: str) -> None:
             tu_writer.write(cast(GraphSet, data), folder)
         else:
             csv_writer.write(data, folder)
-        plain = (tu.read if format == "tu" else csv.read)(Folder(folder), "refuse")
+        plain = (tu.read if format == "tu" else csv.read)(Folder(folder), ReadOptions())
     except DataError as error:
         cause = str(error).replace(str(folder), folder.name)
         raise DataError(f"cannot save this data as {format} ({cause}); save it as .npz") from None

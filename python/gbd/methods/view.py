@@ -48,4 +48,5 @@ def without_labels(data: D) -> D:
     """Without labels, and without whatever else could give them away."""
     blank = torch.full_like(data.y, UNLABELLED)
     attributes = {"node_attrs": {}, "edge_attrs": data.edge_weights, "graph_attrs": {}}
-    return data.without_names().trusted_replace(y=blank, split=None, origin=None, notes=(), **attributes)
+    source = {"origin": None, "read_options": {}, "columns": (), "notes": ()}
+    return data.without_names().trusted_replace(y=blank, split=None, **source, **attributes)

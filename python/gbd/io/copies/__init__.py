@@ -16,6 +16,7 @@ from gbd.errors import DataError
 from gbd.io.copies import csv_copy, npz_copy, tu_copy
 from gbd.io.formats import amazon, csv, extras, tu
 from gbd.io.formats.folder import Folder
+from gbd.io.options import options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
 from gbd.io.saving import format_for, save
 from gbd.io.target import check_target, replacing
@@ -77,14 +78,14 @@ def _copy(cleaning: Cleaning, source: Path, format: str, new: Path) -> list[str]
 
 def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
     """Check the copy by reading it, and bring the extras of data that gbd saved up to date."""
-    cleaned, (plain, _) = cleaning.applied(), read_plain(new, "first")
+    cleaned, (plain, _) = cleaning.applied(), read_plain(new, options_of(cleaning.data))
     if not _agree(plain, cleaned, overwrites=cleaning.x is not cleaning.data.x):
         raise DataError(
             f"{cleaned.origin}: its cleaned copy would not read as it should; has it just changed?"
         )
     if not has_extras:
         return
-    if (stored := read(Path(cleaned.origin), "first")).feature_source != cleaned.feature_source:
+    if (stored := read(Path(cleaned.origin), options_of(cleaning.data))).feature_source != cleaned.feature_source:
         cleaned = replace(cleaning, data=stored, x=stored.x).applied()  # --features was for the audit alone
     rest = extras.difference(cleaned, plain)
     if new.is_dir():

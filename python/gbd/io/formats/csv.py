@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.node_features import feature_fields
@@ -27,8 +27,8 @@ _UNKNOWN_NODE = "node {}: nodes.csv has no such id"
 _UNKNOWN_GRAPH = "graph {}: graphs.csv has no such graph"
 
 
-def read(folder: Folder, repeats: Repeats) -> Graphs:
-    fields = {"name": folder.path.resolve().name, "repeats": repeats, "each_edge_once": extras.FILE in folder}
+def read(folder: Folder, options: ReadOptions) -> Graphs:
+    fields = {"name": folder.path.resolve().name, "repeats": options.repeats, "each_edge_once": extras.FILE in folder}
     # Arrow parses the edges while Python works through the nodes.
     with ThreadPoolExecutor(1) as pool:
         edges, nodes = pool.submit(sheet_of, folder, "edges.csv"), sheet_of(folder, "nodes.csv")

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from gbd.archive.arrays import read_array, read_arrays
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.labels import encode_labels
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import Split
@@ -16,7 +16,8 @@ from gbd.io.formats.parts import Csr, needed
 FILES = ("adj_full.npz", "feats.npy", "class_map.json", "role.json")
 
 
-def read(folder: Folder, repeats: Repeats) -> NodeGraph:
+def read(folder: Folder, options: ReadOptions) -> NodeGraph:
+    options.allow_only("Flickr's files")
     path = folder.file("adj_full.npz")
     adjacency = Csr(str(path), *needed(read_arrays(path), path, "indptr", "indices", "shape"))
     edge_index, nodes = adjacency.edge_index(), adjacency.rows

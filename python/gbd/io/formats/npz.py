@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.convert.attributes import MASKS
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
@@ -22,7 +22,7 @@ SPARSE_X = ("x_indptr", "x_indices", "x_data", "x_shape")
 KNOWN = {"x", "y", "edge_index", "edge_attr", "ptr", "batch", "ids", "class_names", *MASKS, *SPARSE_X}
 
 
-def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
+def read(path: Path, found: dict[str, Any], options: ReadOptions) -> Graphs:
     arrays = {usual_name(key): array for key, array in found.items()}
     edge_index, y = needed(arrays, path, "edge_index", "y", *(KNOWN & arrays.keys()))[:2]
     task = "graph" if "ptr" in arrays or "batch" in arrays else "node"
@@ -48,7 +48,7 @@ def read(path: Path, found: dict[str, Any], repeats: Repeats) -> Graphs:
         "ids": _ids(arrays["ids"]) if "ids" in arrays else None,
         "split": Split(*(_mask(arrays, key, len(y)) for key in MASKS)) if arrays.keys() & MASKS else None,
         "name": path.stem,
-        "repeats": repeats,
+        "repeats": options.repeats,
         "copy": False,
         **_further(arrays, counts, notes),
         "notes": notes,

@@ -5,7 +5,7 @@ import zlib
 from pathlib import Path
 
 from gbd.archive.arrays import MAX_UNPACKED_BYTES, TEXT_FLOOR_BYTES
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.labels import encode_labels
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import Split
@@ -22,7 +22,8 @@ def is_in(folder: Folder) -> bool:
     return "raw" in folder and "split" in folder and "edge.csv.gz" in folder.folder("raw")
 
 
-def read(folder: Folder, repeats: Repeats) -> NodeGraph:
+def read(folder: Folder, options: ReadOptions) -> NodeGraph:
+    options.allow_only("OGB files")
     raw = folder.folder("raw")
     x, _ = read_floats(*_gunzip(raw, "node-feat"))
     ends, pairs = read_integers(*_gunzip(raw, "edge"), width=2)

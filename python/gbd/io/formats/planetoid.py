@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.features import from_rows
 from gbd.data.labels import UNLABELLED, numbered
 from gbd.data.limits import check_limit
@@ -29,7 +29,8 @@ def names_in(folder: Folder) -> list[str]:
     return sorted({path.name.split(".")[1].lower() for path in paths if path.name.lower().startswith("ind.")})
 
 
-def read(folder: Folder, repeats: Repeats) -> NodeGraph:
+def read(folder: Folder, options: ReadOptions) -> NodeGraph:
+    options.allow_only("Planetoid files")
     name, *others = names_in(folder)
     if others:
         raise DataError(

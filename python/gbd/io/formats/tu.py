@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gbd.data.assemble import Repeats
+from gbd.io.options import ReadOptions
 from gbd.data.graph_set import GraphSet
 from gbd.data.labels import encode_labels
 from gbd.data.node_features import EDGE_LABELS, after_attributes, encode_categories, feature_fields
@@ -31,7 +31,7 @@ def names_in(folder: Folder) -> list[str]:
     return sorted(found.values())
 
 
-def read(folder: Folder, repeats: Repeats) -> GraphSet:
+def read(folder: Folder, options: ReadOptions) -> GraphSet:
     name, *others = names_in(folder)
     if others:
         raise DataError(
@@ -57,7 +57,7 @@ def read(folder: Folder, repeats: Repeats) -> GraphSet:
         feature_source=source,
         graph_attrs={} if graph_attributes is None else {"graph_attributes": graph_attributes},
         notes=notes,
-        repeats=repeats,
+        repeats=options.repeats,
         locate_edge=files.pairs.locate,
         **files.edge_fields(),
     )
