@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import gbd
 from gbd import DataError
 from gbd.data import describe
-from gbd.io.formats.csv_keys import find
-from gbd.io.text import sheet
+from gbd.io.tables import sheet
+from gbd.io.tables.ids import find
 from tests.data.helpers import CSV, CSV_SET, assert_same, edges_of
 
 NODES, EDGES = CSV["nodes.csv"], CSV["edges.csv"]

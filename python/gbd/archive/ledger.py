@@ -31,7 +31,9 @@ def seal(path: Path) -> None:
 
 
 def check_replaceable(path: Path) -> None:
-    """Refuse a folder or zip that is not just as it was sealed."""
+    """Refuse a folder or zip that is not just as it was sealed, or a file that is not as it was written."""
+    if path.is_file() and (entered := _read(path.parent).get(path.name)) and entered == _hash_of(path):
+        return
     is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
     if not (is_free or ((ledger := _read(path)) and _contents(path).items() <= ledger.items())):
         raise _refusal(path)

@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 
 from gbd.data.categories import are_numbered, category_of
-from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, sparse_matrix
+from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, side_by_side, sparse_matrix
+from gbd.data.columns import take
+from gbd.data.node_features import Named, one_hot_of
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
 
@@ -24,9 +26,26 @@ def aligned(data: D, names: Names) -> D:
     """With the node features `names`."""
     if names is None or (own := data.matched_names) in (None, names := tuple(names)):
         return data
-    if data.degree_features and names == degree_names(len(names)):
-        return data.trusted_replace(x=degree_one_hot(data.adjacency.degree, len(names) - 1))
-    return data.trusted_replace(x=_rearranged(data.x, own or (), names, "feature"), feature_names=names)
+    x, own = _with_categories_of(data, names)
+    if (data.degree_features or not own) and names == degree_names(len(names)):
+        x = degree_one_hot(data.adjacency.degree, len(names) - 1)
+        return data.trusted_replace(x=x, feature_source="degree", feature_names=None)
+    source = "given" if data.degree_features else data.feature_source
+    return data.trusted_replace(x=_rearranged(x, own, names, "feature"), feature_names=names, feature_source=source)
+
+
+def _with_categories_of(data: Graphs, names: Sequence[str]) -> Named:
+    """Whether a column of text counts as a category depends on its rows, so the training data decides."""
+    own, wanted = data.matched_names or (), {*map(category_of, names)}
+    text = {name: column for name, column in data.node_attrs.items() if isinstance(column, tuple)}
+    added = [one_hot_of(name, text[name]) for name in sorted(text.keys() & wanted - {*map(category_of, own)})]
+    unwanted = text.keys() - wanted
+    kept = [] if data.degree_features and added else [at for at, name in enumerate(own) if category_of(name) not in unwanted]
+    if len(kept) == len(own) and not added:
+        return Named(data.x, own)
+    places = torch.tensor(kept, dtype=torch.int64)
+    parts = [data.x.index_select(1, places.to(data.device)), *(each.matrix.to(data.device) for each in added)]
+    return Named(side_by_side(parts), (*take(own, places), *(name for each in added for name in each.names)))
 
 
 def with_aligned_edges(data: D, names: Names) -> D:

@@ -1,6 +1,7 @@
 """Feature matrices: float32, dense or coalesced sparse COO."""
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -82,6 +83,25 @@ def one_hot(codes: Tensor, width: int) -> Tensor:
     row = torch.arange(rows, device=codes.device).repeat_interleave(ones)
     values = torch.ones_like(row, dtype=torch.float32)
     return sparse_matrix(torch.stack([row, codes.reshape(-1)]), values, (rows, width))
+
+
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    if len(parts) == 1:
+        return parts[0]
+    if any(part.is_sparse for part in parts):
+        return torch.cat([part.to_sparse() for part in parts], 1).coalesce()
+    return torch.cat(list(parts), 1)
+
+
+def with_zero_rows(x: Tensor, count: int) -> Tensor:
+    if x.is_sparse:
+        return sparse_matrix(x.indices(), x.values(), (len(x) + count, x.shape[1]))
+    return torch.cat([x, x.new_zeros(count, x.shape[1])])
+
+
+def filled(x: Tensor, rule: str) -> Tensor:
+    """With each NaN replaced by "zero", or by the "median" of its column."""
+    return x.where(~x.isnan(), x.nanmedian(0).values.nan_to_num() if rule == "median" else 0)
 
 
 def degree_one_hot(degree: Tensor, cap: int | None = None) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gbd.data.categories import name_of
 from gbd.data.columns import Column
-from gbd.data.features import as_features, degree_one_hot, one_hot
+from gbd.data.features import as_features, degree_one_hot, from_rows, one_hot, side_by_side
 from gbd.data.graphs import Graphs
 from gbd.data.labels import encode_text
 from gbd.data.tensors import bounds
@@ -49,14 +49,21 @@ def encode_categories(labels: Column) -> Named:
     return Named(one_hot(torch.stack(parts, 1), len(names)), tuple(names))
 
 
+def one_hot_of(category: str, column: Sequence[str | None]) -> Named:
+    """A column for each value, named as in "country=DE". An empty cell has zeros throughout."""
+    places = {value: place for place, value in enumerate(sorted(filter(None, set(column))))}
+    codes = torch.tensor([places.get(value or "", -1) for value in column])
+    rows = (codes >= 0).nonzero().flatten()
+    x = from_rows(rows, torch.ones_like(rows), codes[rows], torch.ones(len(rows)), (len(column), len(places)))
+    return Named(x, tuple(name_of(category, value) for value in places))
+
+
 def after_attributes(attributes: Tensor | None, labels: Named, names: Sequence[str] | None = None) -> Named:
     """The attributes, with those names or else numbered, and then the one-hot labels."""
     if attributes is None:
         return labels
     names = (*(names or (f"attribute{at}" for at in range(attributes.shape[1]))), *labels.names)
-    if attributes.is_sparse or labels.matrix.is_sparse:
-        return Named(torch.cat([attributes.to_sparse(), labels.matrix.to_sparse()], 1).coalesce(), names)
-    return Named(torch.cat([attributes, labels.matrix], 1), names)
+    return Named(side_by_side([attributes, labels.matrix]), names)
 
 
 def feature_fields(

@@ -27,7 +27,7 @@ TASKS = {
     "graph": Task(
         pools=True,
         minus_one_is_unlabelled=False,
-        protocols=("stratified", "own"),
+        protocols=("stratified", "scaffold", "own"),
         training={"patience": 20, "batch_size": 32, "weight_decay": 0.0, "monitor": "loss"},
         network={"hidden": 64, "layers": 3, "head": True},
         attention_hidden=8,

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from gbd.attacks import Backdoor
 from gbd.data import GraphSet, Split
+from gbd.data.molecules import scaffold_split
 from gbd.defenses import Guard
 from gbd.errors import DataError
 from gbd.evaluation.metrics import Predictions, attack_metrics, detector_metrics
@@ -18,8 +19,11 @@ _FRACTIONS = (0.8, 0.1, 0.1)
 
 
 def prepare_graphs(data: GraphSet, seed: int, protocol: str) -> tuple[GraphSet, Split]:
-    """Draw a stratified 8:1:1 split, or take the data's own, and remove isolated nodes everywhere."""
-    split = data.split if protocol == "own" and data.split else Split.stratified(data.y, _FRACTIONS, seed)
+    """Split 8:1:1, or take the data's own split, and remove isolated nodes everywhere."""
+    if protocol == "scaffold":
+        split = scaffold_split(data, _FRACTIONS)
+    else:
+        split = data.split if protocol == "own" and data.split else Split.stratified(data.y, _FRACTIONS, seed)
     return data.without_isolated_nodes().with_degree_cap(split.train), split
 
 

@@ -9,9 +9,10 @@ from gbd.archive.arrays import write_arrays
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs, check_graphs
 from gbd.errors import DataError, SettingError
-from gbd.io.formats import csv, csv_writer, extras, npz, npz_writer, tu, tu_writer
+from gbd.io.formats import extras, npz, npz_writer, tu, tu_writer
 from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions
+from gbd.io.tables import csv_writer, graphs
 from gbd.io.target import check_target, replacing, resolved
 from gbd.io.text.address_space import modest_address_space
 
@@ -64,7 +65,7 @@ def _write_folder(data: Graphs, folder: Path, format: str) -> None:
             tu_writer.write(cast(GraphSet, data), folder)
         else:
             csv_writer.write(data, folder)
-        plain = (tu.read if format == "tu" else csv.read)(Folder(folder), ReadOptions())
+        plain = (tu.read if format == "tu" else graphs.read)(Folder(folder), ReadOptions())
     except DataError as error:
         cause = str(error).replace(str(folder), folder.name)
         raise DataError(f"cannot save this data as {format} ({cause}); save it as .npz") from None

@@ -33,6 +33,13 @@ def check_target(data: Graphs, path: Path) -> None:
         ledger.check_replaceable(path)
 
 
+def write_file(path: Path, content: bytes) -> None:
+    """For a file that cannot hold a ledger, and so is entered in that of its folder."""
+    with _writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        ledger.write_files(path.parent, {path.name: content})
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a file to write for an .npz, and else a folder to fill. It takes the place of `path`."""

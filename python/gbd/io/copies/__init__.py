@@ -4,8 +4,12 @@ A container holds float32 values and merged, undirected edges, so the copy is ne
 """
 
 import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
+
+import torch
+from torch import Tensor
 
 from gbd.archive import save_state
 from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip
@@ -13,24 +17,30 @@ from gbd.archive.state import pack_state
 from gbd.data.cleaning import Cleaning
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
-from gbd.io.copies import csv_copy, npz_copy, tu_copy
-from gbd.io.formats import amazon, csv, extras, tu
+from gbd.io.copies import npz_copy, table_copy, tu_copy
+from gbd.io.formats import amazon, extras, tu
 from gbd.io.formats.folder import Folder
-from gbd.io.options import options_of
+from gbd.io.options import ReadOptions, options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
 from gbd.io.saving import format_for, save
-from gbd.io.target import check_target, replacing
+from gbd.data.categories import category_of
+from gbd.io.tables import files, graphs
+from gbd.io.target import check_target, replacing, write_file
 
-_COPIERS = {"csv": csv_copy, "tu": tu_copy}
+_COPIERS = {"csv": table_copy, "tu": tu_copy}
+_ALONE = dict.fromkeys(files.SUFFIXES, table_copy.edited_alone)
+"""For a data set in a single text or Parquet file, by its suffix, which is then its format."""
 
 
 def keeps_format(data: Graphs, path: Path, format: str | None) -> bool:
     """Whether a copy is of the data's own files: unless `format` or an .npz `path` asks for another."""
+    own = None
+    if data.origin:
+        with opened(Path(data.origin), options_of(data)) as source:
+            own = _format_of(source, options_of(data))
+    if own == path.suffix.lower() and not format:
+        return True
     asked = format_for(data, path, format)
-    if not data.origin:
-        return False
-    with opened(Path(data.origin)) as source:
-        own = _format_of(source)
     return own is not None and (own == asked or not (format or asked == "npz"))
 
 
@@ -43,29 +53,44 @@ def write_cleaned(cleaning: Cleaning, path: Path, format: str | None = None) -> 
             "It is a conversion, and so holds the data as gbd reads it: undirected, and with float32 values."
         ]
     check_target(data, path)
-    with opened(Path(data.origin)) as source, replacing(path) as new:
-        return _copy(cleaning, source, str(_format_of(source)), new)
+    with opened(Path(data.origin), options_of(data)) as source:
+        if path.suffix.lower() in _ALONE:
+            with tempfile.TemporaryDirectory(prefix="gbd-") as scratch:
+                _copy_file(cleaning, source, copy := Path(scratch) / source.name)
+                write_file(path, copy.read_bytes())
+            return []
+        with replacing(path) as new:
+            if source.is_dir():
+                return _copy_folder(cleaning, source, new)
+            _copy_file(cleaning, source, new / source.name if new.is_dir() else new)
+            return []
 
 
-def _format_of(source: Path) -> str | None:
+def _format_of(source: Path, options: ReadOptions) -> str | None:
     """None for the publishers' own layouts, which have no way to say that a label was removed."""
     if source.is_dir():
-        reader = reader_of(Folder(source))
-        return "csv" if reader is csv.read else "tu" if reader is tu.read else None
+        reader = reader_of(Folder(source), options)
+        return "csv" if reader is graphs.read else "tu" if reader is tu.read else None
+    if source.suffix.lower() in _ALONE:
+        return source.suffix.lower()
     with open_zip(source, ARRAY_FLOOR_BYTES) as archive:
         return None if f"{amazon.MARK}.npy" in archive.namelist() else "npz"
 
 
-def _copy(cleaning: Cleaning, source: Path, format: str, new: Path) -> list[str]:
-    if format == "npz":
-        new = new / source.name if new.is_dir() else new
-        if cleaning.changes_anything:
-            _finish(cleaning, new, has_extras=npz_copy.write(cleaning, source, new))
-        else:
-            shutil.copyfile(source, new)
-        return []
-    folder, copier = Folder(source), _COPIERS[format]
-    copied = [folder.file(name) for name in (*copier.names(folder), extras.FILE) if name in folder]
+def _copy_file(cleaning: Cleaning, source: Path, new: Path) -> None:
+    if not cleaning.changes_anything:
+        shutil.copyfile(source, new)
+    elif edited := _ALONE.get(source.suffix.lower()):
+        new.write_bytes(edited(cleaning, source))
+        _finish(cleaning, new, has_extras=False)
+    else:
+        _finish(cleaning, new, has_extras=npz_copy.write(cleaning, source, new))
+
+
+def _copy_folder(cleaning: Cleaning, source: Path, new: Path) -> list[str]:
+    folder, options = Folder(source), options_of(cleaning.data)
+    copier = _COPIERS[str(_format_of(source, options))]
+    copied = [folder.file(name) for name in (*copier.names(folder, options), extras.FILE) if name in folder]
     for file in copied:
         shutil.copyfile(file, new / file.name)
     if cleaning.changes_anything:
@@ -95,8 +120,28 @@ def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
 
 
 def _agree(plain: Graphs, cleaned: Graphs, overwrites: bool) -> bool:
-    if not (plain.edge_index.equal(cleaned.edge_index) and (plain.y < 0).equal(cleaned.y < 0)):
+    if not _same_edges_and_labels(plain, cleaned):
         return False
-    if not overwrites or not plain.feature_source == cleaned.feature_source == "given":
+    # A new value shifts its column's median, and so the cells that are filled with it.
+    fills_move = cleaned.read_options.get("missing") == "median"
+    if not overwrites or fills_move or len(plain) != len(cleaned):
         return True
-    return not (plain.x.to_sparse() - cleaned.x.to_sparse()).coalesce().values().any()
+    if not plain.feature_source == cleaned.feature_source == "given":
+        return True
+    return not (_numbers(plain) - _numbers(cleaned)).coalesce().values().any()
+
+
+def _same_edges_and_labels(plain: Graphs, cleaned: Graphs) -> bool:
+    if len(plain) == len(cleaned):
+        return plain.edge_index.equal(cleaned.edge_index) and (plain.y < 0).equal(cleaned.y < 0)
+    # A node that only edges name is gone with its last edge.
+    place_of = {name: place for place, name in enumerate(cleaned.ids or ())}
+    places = torch.tensor([place_of.get(name, -1) for name in plain.ids or ()])
+    return len(places) == plain.num_nodes and places[plain.edge_index].equal(cleaned.edge_index)
+
+
+def _numbers(data: Graphs) -> Tensor:
+    """The features but the categories, of which a copy may have lost a value, and so a column."""
+    names = data.feature_names or ("",) * data.num_features
+    columns = [at for at, name in enumerate(names) if category_of(name) is None]
+    return data.x.index_select(1, torch.tensor(columns, dtype=torch.int64)).to_sparse()

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gbd.io.text.buffer import line_starts
+from gbd.io.text.buffer import decoded, line_starts
 from gbd.io.text.records import with_fields
 from gbd.io.text.table import Table
 
@@ -13,10 +13,12 @@ Edits = Mapping[int, Mapping[int, bytes]]
 
 
 def rewritten(table: Table, dropped: np.ndarray | None = None, edits: Edits | None = None) -> bytes:
-    raw, edits = table.path.read_bytes(), edits or {}
+    original, edits = table.path.read_bytes(), edits or {}
     touched = sorted({*edits, *([] if dropped is None else np.flatnonzero(dropped).tolist())})
     if not touched:
-        return raw
+        return original
+    file = decoded(table.path, original)
+    raw = file.text
     spans = line_starts(raw)[table.line_ranges()[touched]].tolist()
     pieces, done = [], 0
     for row, (start, end) in zip(touched, spans, strict=True):
@@ -25,4 +27,4 @@ def rewritten(table: Table, dropped: np.ndarray | None = None, edits: Edits | No
         if row in edits:
             record = raw[start:end].rstrip(b"\r\n")
             pieces += with_fields(record, table.delimiter, edits[row]), raw[start + len(record) : end]
-    return b"".join([*pieces, raw[done:]])
+    return file.as_in_file(b"".join([*pieces, raw[done:]]))

@@ -12,6 +12,7 @@ from gbd.io.copies.lines import rewritten
 from gbd.io.copies.rows import dropped_from_set, renumbered
 from gbd.io.formats import tu
 from gbd.io.formats.folder import Folder
+from gbd.io.options import ReadOptions
 from gbd.io.formats.parts import SetRows
 from gbd.io.text.matrix import read_matrix
 
@@ -20,7 +21,7 @@ _SEPARATOR = re.compile(rb'\d"?([ \t,;]+)"?\d')
 _LINE_END = re.compile(rb"\r\n?|\n")
 
 
-def names(folder: Folder) -> tuple[str, ...]:
+def names(folder: Folder, options: ReadOptions) -> tuple[str, ...]:
     return tuple(f"{tu.names_in(folder)[0]}_{part}.txt" for part in ("A", "graph_indicator", *_VALUES))
 
 

@@ -20,6 +20,10 @@ _WITH_POINT, _WITH_COMMA = _number(".", ","), _number(",", ".")
 _MEANT_AS_NUMBER = r"(?i)^(\PL*\pN(\PL*e)?\PL*|[+-]?(nan|inf|infinity)|n/?a|null|none|true|false|#.*[!?a])$"
 _PLAINLY_NUMERIC = re.compile(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?")
 _DATE = r"^\d{1,4}(-\d\d?-|/\d\d?/)\d{1,4}|^\d\d?\.\d\d?\.\d{4}"
+_MISSING = r"(?i)^(|#?n/?a|nan|null|none|\?)$"
+ENTRY = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+"""A number in a list."""
+_LIST = rf"^({ENTRY}(, *{ENTRY})+|\[\s*{ENTRY}([,\s]+{ENTRY})*\s*\])$"
 
 
 def as_numpy(column: Any) -> np.ndarray:
@@ -33,6 +37,21 @@ def matches(cells: Any, pattern: str) -> np.ndarray:
 
 def is_empty(cells: Any) -> np.ndarray:
     return as_numpy(pc.binary_length(cells)) == 0
+
+
+def is_missing(cells: Any) -> np.ndarray:
+    return matches(cells, _MISSING)
+
+
+def are_dates(cells: Any) -> bool:
+    return bool(2 * matches(cells, _DATE).sum() > (~is_empty(cells)).sum())
+
+
+def are_lists(cells: Any) -> bool:
+    """Whether each cell is a list of numbers, and they are not all single numbers with a comma in them."""
+    if not len(cells) or not re.match(_LIST, cells[0].as_py()) or not matches(cells, _LIST).all():
+        return False
+    return not (matches(cells, _WITH_POINT) | matches(cells, _WITH_COMMA)).all()
 
 
 def is_text(cells: Any) -> bool:

@@ -10,7 +10,8 @@ from torch import Tensor
 from gbd.errors import DataError
 from gbd.io.text import cells, records
 from gbd.io.text.buffer import checked_text, line_number
-from gbd.io.text.table import Table, shown
+from gbd.io.text.grid import shown
+from gbd.io.text.table import Table
 
 _FIRST_VALUE = re.compile(rb'[^\s,;"]')
 _GAP = re.compile(rb"(?<=\S) ++(?=\S)")

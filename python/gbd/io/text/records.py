@@ -44,6 +44,12 @@ def with_fields(record: bytes, delimiter: bytes, values: Mapping[int, bytes]) ->
     return delimiter.join(values.get(column, old) for column, old in enumerate(found))
 
 
+def quoted(value: str, delimiter: bytes) -> bytes:
+    """A cell's text, in quotes where it needs them."""
+    text = value.encode()
+    return b'"%b"' % text.replace(b'"', b'""') if re.search(rb'["\r\n%b]' % delimiter, text) else text
+
+
 def has_regular_quotes(body: pa.Buffer, delimiter: bytes) -> bool:
     """Whether quotes only ever enclose whole values. Arrow lets a stray one swallow the rows after it."""
     ends = f"{delimiter.decode()}\\r\\n"

@@ -1,4 +1,4 @@
-"""Writes what `csv` reads."""
+"""Writes the CSV files that `graphs` reads."""
 
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from gbd.data.convert.attributes import listed_entries
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.split import PARTS
-from gbd.io.formats.csv import EDGE_KEYS, NODE_KEYS
 from gbd.io.formats.parts import are_keys
 from gbd.io.text import cells
 from gbd.io.text.writer import columns_of, write_table
+
+_KEYS = ("id", "label", "graph", "split", "source", "target")
 
 
 def write(data: Graphs, path: Path) -> None:
@@ -89,4 +90,4 @@ def _write(
 
 
 def _is_reserved(name: str) -> bool:
-    return name.lower() in (*NODE_KEYS, *EDGE_KEYS)
+    return name.lower() in _KEYS
