@@ -91,10 +91,10 @@ def test_a_scaffold_split_keeps_each_scaffold_in_one_part(table):
         gbd.evaluation.prepare(data.replace(graph_attrs={}), protocol="scaffold")
 
 
-def test_the_scaffolds_of_real_molecules_are_rdkits(real):
+def test_the_scaffolds_of_real_molecules_are_rdkits(real_data):
     from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
-    data = gbd.load(real / "moleculenet/BBBP.csv", label_column="p_np")
+    data = gbd.load(real_data / "moleculenet/BBBP.csv", label_column="p_np")
     split, parts = gbd.evaluation.prepare(data, protocol="scaffold")[1], defaultdict(set)
     for name, ids in split.to_state().items():
         for at in ids.tolist():

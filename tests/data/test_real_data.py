@@ -40,3 +40,17 @@ def test_the_tensors_are_pygs(real_data, tmp_path, name, features, build):
     for ours, graph in zip(data.to_pyg() if data.task == "graph" else [data.to_pyg()], theirs, strict=True):
         for key, value in graph.sort():
             assert ours[key].equal(value), key
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "sizes"),
+    [
+        ("twitch/ENGB", {"id_column": "new_id", "label_column": "partner"}, (1, 7126, 35_324, 3, 2)),
+        ("twitch/RU", {"id_column": "new_id", "label_column": "mature"}, (1, 4385, 37_304, 3, 2)),
+        ("facebook", {}, (1, 22_470, 171_002, 710, 4)),
+        ("moleculenet/bace.csv", {"label_column": "Class"}, (1513, 51_577, 55_768, 8, 2)),
+    ],
+)
+def test_tables_as_their_publishers_saved_them(real_data, path, options, sizes):
+    facts = describe(gbd.load(real_data / path, **options))
+    assert tuple(facts[key] for key in ("graphs", "nodes", "edges", "features", "classes")) == sizes

@@ -88,7 +88,7 @@ def test_files_and_columns_can_be_named(load):
         (with_column("paid", *["$1.50"] * 4), {}, r"line 2: column 'paid' has '\$1.50'"),
         (with_column("v", "[1 2]", "[1 2]", "[1]", "[1 2]"), {}, "line 4: column 'v' .* not 2 numbers"),
         (with_column("train_mask", 1, 0, 2, 0), {}, "line 4: column 'train_mask' has '2'"),
-        ({"nodes.csv": "id,Label\n" + "".join(f"{at},User {at}\n" for at in range(9))}, {}, "label_column"),
+        ({"nodes.csv": "id,Label\n" + "".join(f"{at},User {at}\n" for at in "a Zoë c d e f".split())}, {}, "no classes"),
         ({"edges.csv": None, "links_a.csv": ROWS, "links_b.csv": ROWS}, {}, "'links_b.csv', name .* edges_file"),
     ],
 )

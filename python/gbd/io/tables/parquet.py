@@ -65,22 +65,25 @@ class ParquetTable(Grid):
 
 def _read(path: Path) -> Any:
     try:
-        # Text stays a dictionary at first, so that one long value in many rows is measured before it is copied.
-        file = pq.ParquetFile(path, read_dictionary=pq.read_schema(path).names)
+        schema = pq.read_schema(path)
+        # Text stays a dictionary at first, so that a long value in many rows is measured before it is copied.
+        file = pq.ParquetFile(path, read_dictionary=[each.name for each in schema if not each.type.num_fields])
         check_limit("features", file.metadata.num_columns)
         groups = [file.metadata.row_group(at) for at in range(file.metadata.num_row_groups)]
         values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))
         _check_size(path, values + sum(group.total_byte_size for group in groups))
         table = file.read()
         _check_size(path, sum(map(_text_bytes, table.columns)))
-        return table.cast(pq.read_schema(path))
+        return table.cast(schema)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise DataError(f"{path}: not a whole Parquet file ({error})") from None
 
 
 def _text_bytes(column: Any) -> int:
-    chunks = column.chunks if pa.types.is_dictionary(column.type) else []
-    return sum(pc.sum(pc.binary_length(each.dictionary).take(each.indices), min_count=0).as_py() for each in chunks)
+    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
+        return 0
+    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
+    return sum(pc.sum(each, min_count=0).as_py() for each in lengths)
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -109,7 +112,9 @@ def _with_cells(column: Any, changed: Mapping[int, str]) -> Any:
     kind, texts = column.type, [changed[row] or None for row in sorted(changed)]
     new = pa.array([text and text.strip("[]").split(",") for text in texts] if _is_list(kind) else texts)
     try:
-        new = new.cast(kind.value_type).dictionary_encode().cast(kind) if pa.types.is_dictionary(kind) else new.cast(kind)
+        if pa.types.is_dictionary(kind):
+            new = new.cast(kind.value_type).dictionary_encode()
+        new = new.cast(kind)
     except pa.ArrowInvalid:  # a fraction among whole numbers
         kind = pa.list_(pa.float64()) if _is_list(kind) else pa.float64()
         column, new = column.cast(kind), new.cast(kind)
