@@ -4,6 +4,7 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -21,6 +22,9 @@ class Handler(BaseHTTPRequestHandler):
         self.server.requests.append(self.path)
         self.server.before_answer()
         body = self.server.files.get(self.path[1:])
+        if self.server.failures:
+            self.server.failures -= 1
+            return self.send_error(503)
         if body is None:
             return self.send_error(self.server.error)
         self.send_response(200)
@@ -36,11 +40,14 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     """A mirror on the loopback interface, and an empty cache."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mirror:
-        vars(mirror).update(files={}, requests=[], withheld=0, error=404, before_answer=lambda: None)
+        vars(mirror).update(
+            files={}, requests=[], withheld=0, failures=0, error=404, before_answer=lambda: None
+        )
         monkeypatch.setenv("GBD_MIRROR", f"http://127.0.0.1:{mirror.server_port}")
         monkeypatch.setenv("GBD_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("GBD_DATA", str(tmp_path / "data"))
         monkeypatch.setenv("GBD_OFFLINE", "0")
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
         yield mirror
@@ -101,6 +108,30 @@ def test_a_bad_download_is_named_and_not_kept(server, tmp_path, fault, message):
     assert cached(tmp_path) == []
     vars(server).update(files={"NCI1.zip": TU_ZIP}, withheld=0)
     assert len(gbd.load("NCI1")) == 3
+
+
+def test_a_failed_download_is_tried_again(server, tmp_path, capfd):
+    vars(server).update(files={"NCI1.zip": TU_ZIP}, failures=2)
+    assert len(gbd.load("NCI1")) == 3
+    assert (server.requests, capfd.readouterr()) == (["/NCI1.zip"] * 3, ("", ""))
+    assert sorted(cached(tmp_path)) == ["NCI1", "NCI1.zip", "raw"]
+
+
+@pytest.mark.parametrize(("status", "attempts"), [(404, 1), (403, 1), (503, 3)])
+def test_only_what_may_pass_is_tried_again(server, status, attempts):
+    server.error = status
+    with pytest.raises(DataError, match=f"HTTP {status}"):
+        gbd.load("NCI1")
+    assert len(server.requests) == attempts
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("dblp_ct1", "temporal"), ("zinc-full", "regression"), ("QM9", "regression")]
+)
+def test_an_unsupported_set_is_refused_before_any_download(server, name, reason):
+    with pytest.raises(DataError, match=f"{name} holds {reason}"):
+        gbd.load(name)
+    assert server.requests == []
 
 
 def test_a_set_with_one_file_missing_is_not_kept(server, tmp_path):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from gbd.errors import DataError
 from gbd.io.formats import flickr, planetoid
 
 _TU = "https://www.chrsmrrs.com/graphkerneldatasets"
@@ -21,16 +22,18 @@ _TU_NAMES = [
     Letter-med Mutagenicity Peking_1 PROTEINS_full SYNTHETICnew Synthie TWITTER-Real-Graph-Partial Yeast
     YeastH deezer_ego_nets github_stargazers reddit_threads twitch_egos""".split(),  # noqa: SIM905
     *(
-        f"{source}_ct{version}"
-        for source in ("dblp", "facebook", "highschool", "infectious", "mit", "tumblr")
-        for version in (1, 2)
-    ),
-    *(
         f"Tox21_{assay}_{part}"
         for assay in "AhR AR AR-LBD ARE aromatase ATAD5 ER ER-LBD HSE MMP p53 PPAR-gamma".split()  # noqa: SIM905
         for part in ("training", "testing", "evaluation")
     ),
 ]
+_TU_TEMPORAL = [
+    f"{source}_ct{version}"
+    for source in ("dblp", "facebook", "highschool", "infectious", "mit", "tumblr")
+    for version in (1, 2)
+]
+_TU_REGRESSION = """alchemy_full alchemy_dev alchemy_valid QM9 ZINC_full ZINC_test ZINC_train ZINC_val
+    aspirin benzene ethanol malonaldehyde naphthalene salicylic_acid toluene uracil""".split()  # noqa: SIM905
 
 
 class Source(NamedTuple):
@@ -71,6 +74,19 @@ def spelling_key(name: str) -> str:
 
 
 KNOWN = {spelling_key(source.name): source for source in _SOURCES}
+_UNSUPPORTED = {
+    **{
+        spelling_key(name): "temporal graphs, whose labels and edges change over time"
+        for name in _TU_TEMPORAL
+    },
+    **{spelling_key(name): "regression data, whose targets are measurements" for name in _TU_REGRESSION},
+}
+
+
+def check_supported(name: str) -> None:
+    """Before a download, which may be large and could not be used."""
+    if kind := _UNSUPPORTED.get(spelling_key(name)):
+        raise DataError(f"the TU set {name} holds {kind}; that is not supported, so it was not downloaded")
 
 
 def source_of(name: str) -> Source:

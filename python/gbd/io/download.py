@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -9,9 +10,12 @@ from gbd._utils.progress import Task, working
 from gbd.archive import atomic_write
 from gbd.errors import DataError
 from gbd.io.catalog import Source
+from gbd.io.options import ReadOptions
 from gbd.io.reading import holds_data, read
 
 _TIMEOUT_SECONDS = 30
+_RETRIES = 2
+_FINAL_STATUSES = (401, 403, 404, 410)
 
 
 def cache_folder() -> Path:
@@ -39,7 +43,6 @@ def download(source: Source) -> Path:
 
 
 def _fetch_all(source: Source, home: Path, folder: Path) -> None:
-    import pooch
     import requests
 
     folder.mkdir(parents=True)
@@ -47,10 +50,8 @@ def _fetch_all(source: Source, home: Path, folder: Path) -> None:
     for file, public_url in source.urls.items():
         url = f"{mirror}/{file}" if mirror else public_url
         try:
-            with working(f"Downloading {file}") as task:
-                fetch = pooch.HTTPDownloader(_Bar(task), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)
-                fetch(url, str(folder / file), None)
-        except requests.HTTPError as error:
+            _fetch(url, folder / file)
+        except (requests.HTTPError, _RefusedError) as error:
             status = error.response.status_code if error.response is not None else None
             if status == requests.codes.not_found:
                 raise DataError(f"found no data set {source.name!r}: {url} gave HTTP 404") from None
@@ -60,10 +61,42 @@ def _fetch_all(source: Source, home: Path, folder: Path) -> None:
         except requests.RequestException as error:
             raise _by_hand(source, home, f"no connection: {type(error).__name__}") from None
     try:
-        read(folder, "first")
+        read(folder, ReadOptions(repeats="first"))
     except DataError as error:
         cause = str(error).replace(f"{folder}{os.sep}", "").removeprefix(f"{folder}: ")
         raise DataError(f"the download of {source.name} cannot be used, and was not kept: {cause}") from None
+
+
+class _RefusedError(Exception):
+    """An answer that asking again would not change. pooch retries after every error of requests."""
+
+    def __init__(self, response: Any) -> None:
+        self.response = response
+
+
+def _fetch(url: str, path: Path) -> None:
+    import pooch
+    import requests
+
+    def attempt(url: str, scratch: str, _: object) -> None:
+        try:
+            with working(f"Downloading {path.name}") as task:
+                pooch.HTTPDownloader(_Bar(task), chunk_size=1 << 16, timeout=_TIMEOUT_SECONDS)(
+                    url, scratch, None
+                )
+        except requests.HTTPError as error:
+            if error.response is not None and error.response.status_code in _FINAL_STATUSES:
+                raise _RefusedError(error.response) from None
+            raise
+
+    files = pooch.Pooch(path.parent, "", {path.name: None}, {path.name: url}, retry_if_failed=_RETRIES)
+    log = pooch.get_logger()
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        files.fetch(path.name, downloader=attempt)
+    finally:
+        log.disabled = was_disabled
+    path.chmod(path.parent.stat().st_mode & 0o666)  # pooch leaves it private, and a cache may be shared
 
 
 class _Bar:

@@ -85,6 +85,7 @@ def _local_copies(key: str) -> Iterator[Path]:
 
 
 def _download(name: str) -> Path:
+    catalog.check_supported(name)
     key = catalog.spelling_key(name)
     try:
         return download(catalog.source_of(name))
