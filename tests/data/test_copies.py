@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import gbd
 from gbd.data.cleaning import Cleaning
 from gbd.io.copies import write_cleaned
-from tests.data.helpers import assert_same, npz, planetoid, zipped
+from tests.data.helpers import TU, assert_same, npz, planetoid, zipped
 from tests.strategies import graph_sets
 
 NODES = """Accounts, as of May
@@ -215,3 +215,11 @@ def test_row_numbers_in_an_npz_are_renumbered_or_refused(tmp_path):
     np.savez(tmp_path / "in.npz", **arrays, edge_ptr=[0, 1, 1, 1, 1])
     with pytest.raises(gbd.DataError, match="'edge_ptr' may hold row numbers"):
         copy_of(tmp_path / "in.npz", tmp_path / "b.npz", removed=[1])
+
+
+def test_tu_labels_stay_words(folder, tmp_path):
+    source = folder(TU, {"T_graph_labels.txt": "very toxic\r\nsafe\r\ninert\r\n"})
+    assert (
+        texts(copy_of(source, tmp_path / "out", removed=[1]))["T_graph_labels.txt"]
+        == "very toxic\r\ninert\r\n"
+    )

@@ -158,3 +158,31 @@ def test_zips(folder, load, prefix):
 def test_a_fault_in_a_zip_names_the_member(load):
     with pytest.raises(DataError, match=r"in0.T\.zip.T.T_A\.txt, line 7"):
         load({"T.zip": zipped({**TU, A: TU[A] + "2, 3\n"}, "T/")})
+
+
+@pytest.mark.parametrize("labels", ["toxic\n5HT\ntoxic\n", '\N{BYTE ORDER MARK}"toxic"\r\n5HT \r\n\r\ntoxic'])
+def test_graph_labels_may_be_words(load, labels):
+    data = load(TU, {LABELS: labels})
+    assert (data.y.tolist(), data.class_names) == ([1, 0, 1], ("5HT", "toxic"))
+
+
+def test_words_that_differ_only_in_case_are_refused(load):
+    with pytest.raises(DataError, match="'OK' and 'ok' are ambiguous"):
+        load(TU, {LABELS: "ok\nOK\nbad\n"})
+
+
+def test_options_are_honoured_or_refused(load):
+    data = load(TU, {LABELS: "b\nunsure\na\n"}, unlabelled="unsure")
+    assert (data.y.tolist(), data.class_names) == ([1, -1, 0], ("a", "b"))
+    with pytest.raises(SettingError, match=r"--label-column\) does not apply to TU files"):
+        load(TU, label_column="y")
+
+
+def test_each_file_has_a_role(load):
+    assert {column.file: column.role for column in load(RICH).columns} == {
+        A: "edge end",
+        INDICATOR: "graph",
+        LABELS: "label",
+        NODE_LABELS: "category",
+        ATTRIBUTES: "attribute",
+    }

@@ -32,7 +32,8 @@ def edited(cleaning: Cleaning, folder: Folder) -> dict[Path, bytes]:
 
     contents = {}
     for part in filter(files.has, _VALUES):
-        table = read_matrix(*files.read(part), pa.float32())
+        words = files.label_words() if part == "graph_labels" else None
+        table = read_matrix(*files.read(part), pa.float32()) if words is None else words
         contents[table.path] = rewritten(table, getattr(dropped, part.partition("_")[0]))
     ends, first_node = files.ends.numpy(), int(files.ends[0, 0] - edge_index[0, 0])
     numbers = {

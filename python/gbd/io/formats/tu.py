@@ -4,22 +4,37 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import torch
 from torch import Tensor
 
-from gbd.io.options import ReadOptions
 from gbd.data.graph_set import GraphSet
-from gbd.data.labels import encode_labels
+from gbd.data.labels import Labels, encode_labels, encode_text
 from gbd.data.node_features import EDGE_LABELS, after_attributes, encode_categories, feature_fields
+from gbd.data.roles import ColumnRole, Role
 from gbd.data.tensors import bounds, first
 from gbd.errors import DataError
 from gbd.io.formats.folder import Folder
+from gbd.io.formats.gaps import check_spelling, without_classes
 from gbd.io.formats.parts import grouped_set
+from gbd.io.options import ReadOptions
+from gbd.io.text.buffer import checked_text
 from gbd.io.text.matrix import read_floats, read_integers
 from gbd.io.text.table import Table
 
 _SUFFIXES = ("_a.txt", "_graph_indicator.txt")
 _TWO_DECIMAL_COMMAS = re.compile(rb"\s*-?\d+,\d+, +-?\d+,\d")
+_ONLY_NUMBERS = re.compile(r"(?i)(?:\de|nan|inf|[\d\s.,;\"+-])++")
+_ROLES: dict[str, tuple[Role, str]] = {
+    "A": ("edge end", ""),
+    "graph_indicator": ("graph", ""),
+    "graph_labels": ("label", ""),
+    "graph_attributes": ("attribute", "of each graph"),
+    "node_labels": ("category", "of each node"),
+    "node_attributes": ("feature", "of each node"),
+    "edge_labels": ("category", "of each edge"),
+    "edge_attributes": ("feature", "of each edge"),
+}
 
 
 def names_in(folder: Folder) -> list[str]:
@@ -32,15 +47,17 @@ def names_in(folder: Folder) -> list[str]:
 
 
 def read(folder: Folder, options: ReadOptions) -> GraphSet:
+    options.allow_only("TU files", "unlabelled")
     name, *others = names_in(folder)
     if others:
         raise DataError(
             f"{folder.path}: it holds several TU sets ({name}, {others[0]}); give each its own folder"
         )
     files = Files(folder, name)
-    y, class_names = encode_labels(files.graph_labels(), "graph", renumber=True)
+    notes: list[str] = []
+    y, class_names = without_classes(files.graph_labels(), options.unlabelled, notes)
     graph, first_graph = files.graph_of_nodes(len(y))
-    edge_index, notes = files.edges(graph, first_graph)
+    edge_index, edge_notes = files.edges(graph, first_graph)
 
     nodes = len(graph), "graph_indicator"
     labels, attributes = files.labels("node_labels", *nodes), files.attributes("node_attributes", *nodes)
@@ -56,7 +73,8 @@ def read(folder: Folder, options: ReadOptions) -> GraphSet:
         name=name,
         feature_source=source,
         graph_attrs={} if graph_attributes is None else {"graph_attributes": graph_attributes},
-        notes=notes,
+        notes=notes + edge_notes,
+        columns=files.roles(),
         repeats=options.repeats,
         locate_edge=files.pairs.locate,
         **files.edge_fields(),
@@ -74,9 +92,32 @@ class Files:
     def read(self, part: str) -> tuple[Path, bytes]:
         return self._folder.read(f"{self._name}_{part}.txt")
 
-    def graph_labels(self) -> Tensor:
+    def roles(self) -> tuple[ColumnRole, ...]:
+        roles = dict(_ROLES)
+        if self.has("node_labels"):
+            roles["node_attributes"] = "attribute", "a feature if features is 'attributes' or 'both'"
+        return tuple(
+            ColumnRole(f"{self._name}_{part}.txt", part, *role)
+            for part, role in roles.items()
+            if self.has(part)
+        )
+
+    def label_words(self) -> Table | None:
+        """The graph labels, unless half of them are numbers: then a word is a header or a slip."""
+        path, raw = self.read("graph_labels")
+        raw = checked_text(path, raw)
+        lines = [line for line in raw.decode().splitlines() if line.strip()]
+        if 2 * sum(not _ONLY_NUMBERS.fullmatch(line) for line in lines) <= len(lines):
+            return None
+        return Table(path, raw, 0, b",", [pa.string()])
+
+    def graph_labels(self) -> Labels:
         if self.has("graph_attributes") and not self.has("graph_labels"):
             raise DataError("it has graph attributes and no graph labels: regression data is not supported")
+        if (words := self.label_words()) is not None:
+            encoded = encode_text(words.text(0).to_pylist(), str(words.path))
+            check_spelling(encoded[1], str(words.path))
+            return encoded
         try:
             labels, table = read_integers(*self.read("graph_labels"))
         except DataError as error:
@@ -85,7 +126,7 @@ class Files:
             raise
         if labels.shape[1] > 1:
             raise table.error(0, f"a graph has {labels.shape[1]} labels: multi-label data is not supported")
-        return labels
+        return encode_labels(labels, "graph", renumber=True)
 
     def graph_of_nodes(self, count: int) -> tuple[Tensor, int]:
         """Each node's graph from 0, and the number that the file gives the first graph."""
