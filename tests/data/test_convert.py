@@ -195,3 +195,18 @@ def test_adjacency_matrices(kind):
     assert graphs.edge_attr.flatten().tolist() == [1] * 6 + [3] * 6
     with pytest.raises(DataError, match="square"):
         NodeGraph.from_scipy(kind(FEATURES))
+
+
+def test_plain_numbers_of_networkx_nodes_are_named_features():
+    graph = nx.path_graph(3)
+    for node in graph:
+        values = {"age": 20 + node, "ok": node == 2, "fraud": node % 2, "id": 7 * node, "town": "Bonn"}
+        graph.nodes[node].update(values, train_mask=node < 2, **({"rare": 1.5} if node else {}))
+    for y in ("fraud", dict(graph.nodes(data="fraud")), torch.tensor([0, 1, 0])):
+        data = NodeGraph.from_networkx(graph, y)
+        assert (data.feature_names, data.x.tolist()) == (("age", "ok"), [[20, 0], [21, 0], [22, 1]])
+    assert "'rare' is no feature" in data.notes[0]
+    assert data.to_networkx().nodes[2]["age"] == 22
+    assert GraphSet.from_networkx([graph, graph], [0, 1]).feature_names == ("age", "ok", "fraud")
+    nx.set_node_attributes(graph, 0.5, "x")
+    assert NodeGraph.from_networkx(graph, "fraud").x.tolist() == [[0.5]] * 3

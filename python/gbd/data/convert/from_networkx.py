@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -10,13 +10,16 @@ import torch
 
 from gbd.data.assemble import Repeats
 from gbd.data.columns import take
-from gbd.data.convert.attributes import Attributes, absorb
+from gbd.data.convert.attributes import MASKS, Attributes, absorb
+from gbd.data.convert.plain_values import ID_NAMES, LABEL_NAMES, as_numbers, values_by_name
 from gbd.data.graph_set import GraphSet
+from gbd.data.node_features import LABELS
 from gbd.data.node_graph import NodeGraph
 from gbd.data.tensors import as_tensor, offsets_of
 from gbd.errors import DataError
 
 _DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
+_NO_FEATURES = {*LABEL_NAMES, *ID_NAMES, *MASKS, LABELS, "valid_mask", "split"}
 
 
 def graph_set(graphs: Iterable[Any], y: Any, repeats: Repeats) -> GraphSet:
@@ -34,9 +37,10 @@ def _convert(graphs: list[Any], task: str, y: Any, repeats: Repeats) -> Any:
         if not isinstance(graph, nx.Graph):
             raise TypeError(f"graphs must be networkx graphs, not {type(graph).__name__}")
     names = [node for graph in graphs for node in graph]
-    edge_index, edge_rows, given = _edges(graphs)
+    edge_index, edge_rows, given = edges_of(graphs)
+    node_rows = [row for graph in graphs for _, row in graph.nodes(data=True)]
     found = Attributes(
-        _columns([row for graph in graphs for _, row in graph.nodes(data=True)], "x"),
+        _columns(node_rows, "x"),
         take(_columns(edge_rows, "edge_attr"), given),
         _columns([graph.graph for graph in graphs], None),
     )
@@ -48,16 +52,47 @@ def _convert(graphs: list[Any], task: str, y: Any, repeats: Repeats) -> Any:
         if y not in found.labelled(task):
             raise DataError(f"y is {y!r}, and no {task} has that attribute")
         y = found.labelled(task).pop(y)
+    features = {} if "x" in found.node else _plain_features(node_rows, found, y if task == "node" else None)
     node_offsets = offsets_of(torch.tensor([len(graph) for graph in graphs], dtype=torch.int64))
 
     def locate_edge(pair: int) -> str:
         return "edge ({!r}, {!r})".format(*(names[node] for node in edge_index[:, pair].tolist()))
 
-    return absorb(task, edge_index, node_offsets, found, y=y, repeats=repeats, locate_edge=locate_edge)
+    return absorb(
+        task, edge_index, node_offsets, found, y=y, repeats=repeats, locate_edge=locate_edge, **features
+    )
 
 
-def _edges(graphs: list[Any]) -> tuple[torch.Tensor, list[Mapping[str, Any]], torch.Tensor]:
-    """Pairs, with both directions of undirected edges; the edges' attributes; and each pair's edge."""
+def _plain_features(rows: Sequence[Mapping[str, Any]], found: Attributes, y: Any) -> dict[str, Any]:
+    """Puts the nodes' numbers into "x". They stay attributes too, and so come back as they were."""
+    labels = y.tolist() if hasattr(y, "tolist") else list(y) if isinstance(y, Sequence) else None
+    features = {}
+    for name, values in values_by_name(rows).items():
+        is_reserved = name not in found.node or name.lower() in _NO_FEATURES
+        if is_reserved or values == labels or (numbers := as_numbers(values)) is None:
+            continue
+        if (np.abs(numbers) <= np.finfo(np.float32).max).all():
+            features[name] = numbers
+        else:
+            found.notes.append(
+                f"the attribute {name!r} is no feature, as some node has no finite value for it"
+            )
+    if not features:
+        return {}
+    found.node["x"] = torch.from_numpy(np.column_stack(list(features.values())))
+    found.notes.append(f"took the node attributes {', '.join(map(repr, features))} as features")
+    return {"feature_names": tuple(features)}
+
+
+class Edges(NamedTuple):
+    pairs: torch.Tensor
+    """[2, pairs], with both directions of undirected edges."""
+    rows: list[Mapping[str, Any]]
+    """The attributes of each edge."""
+    edge_of_pair: torch.Tensor
+
+
+def edges_of(graphs: list[Any]) -> Edges:
     ends: list[int] = []
     rows: list[Mapping[str, Any]] = []
     undirected: list[bool] = []
@@ -71,7 +106,7 @@ def _edges(graphs: list[Any]) -> tuple[torch.Tensor, list[Mapping[str, Any]], to
         start += len(index)
     pairs = torch.from_numpy(np.array(ends, np.int64)).view(-1, 2).T
     mirrored = (torch.tensor(undirected, dtype=torch.bool) & (pairs[0] != pairs[1])).nonzero().view(-1)
-    return (
+    return Edges(
         torch.cat([pairs, pairs[:, mirrored].flip(0)], 1),
         rows,
         torch.cat([torch.arange(len(rows)), mirrored]),
@@ -80,10 +115,9 @@ def _edges(graphs: list[Any]) -> tuple[torch.Tensor, list[Mapping[str, Any]], to
 
 def _columns(rows: Sequence[Mapping[str, Any]], features: str | None) -> dict[str, Any]:
     columns = {}
-    for key in dict.fromkeys(chain.from_iterable(rows)):
-        values = [row.get(key) for row in rows]
+    for key, values in values_by_name(rows).items():
         if key != features:
-            columns[str(key)] = _column(values)
+            columns[key] = as_column(values)
         elif any(value is None for value in values):
             raise DataError(f"the attribute {key!r} is missing from some of the graph")
         else:
@@ -92,7 +126,7 @@ def _columns(rows: Sequence[Mapping[str, Any]], features: str | None) -> dict[st
     return columns
 
 
-def _column(values: list[Any]) -> Any:
+def as_column(values: list[Any]) -> Any:
     """A tensor where that loses nothing: for numbers of one type, or equally long lists of them."""
     items = values
     if set(map(type, values)) == {list} and len(set(map(len, values))) == 1:
