@@ -115,7 +115,7 @@ def test_pickles_never_run_code(load, tmp_path):
             "x must have shape",
         ),
         ({"g.npz": plain_npz(ids=list("abcda"))}, "repeated id 'a'"),
-        ({"g.npz": plain_npz(train_mask=[0, 3])}, "train_mask must be true or false"),
+        ({"g.npz": plain_npz(train_mask=[0, 1, 1])}, "train_mask must be true or false"),
         ({"g.npz": plain_npz(train_mask=LABELS, test_mask=LABELS)}, "more than once, in train and test"),
         ({"g.npz": plain_npz()[:-30]}, "cut off"),
         ({"g.npz": b"<html>Quota exceeded</html>"}, "HTML page"),

@@ -2,6 +2,13 @@
 
 from collections.abc import Sequence
 
+MAX_CATEGORIES = 100
+
+
+def is_category(distinct: int, rows: int) -> bool:
+    """Whether a column of text holds a few values that recur, as against a name or a remark for each row."""
+    return 1 < distinct <= min(MAX_CATEGORIES, rows // 2)
+
 
 def name_of(category: str, value: object) -> str:
     return f"{category}={value}"

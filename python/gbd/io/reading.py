@@ -6,18 +6,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gbd.archive.arrays import open_zip, read_arrays
-from gbd.archive.state import HEADER, PREFIX, Stored, load_stored, unpack_state
-from gbd.io.options import ReadOptions
+from gbd.archive.state import HEADER, Stored, load_stored, unpack_state
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
-from gbd.io.formats import amazon, csv, extras, flickr, npz, ogb, planetoid, tu
+from gbd.io.formats import amazon, csv, extras, flickr, network, npz, ogb, planetoid, tu
 from gbd.io.formats.folder import Folder, refuse_web_page
+from gbd.io.options import ReadOptions
 from gbd.io.text.address_space import modest_address_space
 
 Reader = Callable[[Folder, ReadOptions], Graphs]
 
 _MAX_DEPTH = 4
-_EXPECTED = "TU or Planetoid files, nodes.csv with edges.csv, a zip of those, or an .npz file"
+_EXPECTED = (
+    "TU or Planetoid files, nodes.csv with edges.csv, a zip of those, or an .npz, .graphml or .gexf file"
+)
 _HINTS = {
     **dict.fromkeys([".csv", ".txt"], "; give its folder"),
     **dict.fromkeys(
@@ -69,6 +71,7 @@ def _locate(path: Path) -> Path | None:
             return path
         inner = [entry for entry in folder.folders() if entry.name.lower() == "raw"]
         inner = inner or folder.ending(".npz") + folder.ending(".zip") + folder.folders()
+        inner = inner or [file for suffix in network.SUFFIXES for file in folder.ending(suffix)]
         if len(inner) != 1:
             return None
         if (path := inner[0]).is_file():
@@ -82,7 +85,7 @@ def opened(path: Path, unzip: bool = True) -> Iterator[Path]:
     found = _locate(path) if path.is_dir() else path
     if found is None:
         raise DataError(f"{path}: found no single data set here; expected {_EXPECTED}")
-    if found.is_dir() or found.suffix.lower() == ".npz":
+    if found.is_dir() or found.suffix.lower() in (".npz", *network.SUFFIXES):
         yield found
     elif found.suffix.lower() == ".zip" and unzip:
         with _unpacked(found) as folder, opened(folder, unzip=False) as inner:
@@ -96,12 +99,14 @@ def read_plain(found: Path, options: ReadOptions) -> tuple[Graphs, Stored | None
     if found.is_dir() and (reader := reader_of(folder := Folder(found))):
         data = reader(folder, options)
         return data, load_stored(folder.file(extras.FILE), extras.KIND) if extras.FILE in folder else None
+    if found.suffix.lower() in network.SUFFIXES:
+        return network.read(found, options), None
     refuse_web_page(found)
     arrays = read_arrays(found)
     if amazon.MARK in arrays:
         options.allow_only("Amazon and Coauthor files")
         return amazon.read(found, arrays), None
-    data = npz.read(found, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, options)
+    data = npz.read(found, arrays, options)
     return data, unpack_state(arrays, extras.KIND, found) if HEADER in arrays else None
 
 

@@ -9,7 +9,7 @@ from gbd.archive.arrays import write_arrays
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs, check_graphs
 from gbd.errors import DataError, SettingError
-from gbd.io.formats import csv, csv_writer, extras, npz, npz_writer, tu, tu_writer
+from gbd.io.formats import csv, csv_writer, extras, network, npz, npz_writer, tu, tu_writer
 from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions
 from gbd.io.target import check_target, replacing, resolved
@@ -28,12 +28,13 @@ def save(data: Graphs, path: PathLike, format: str | None = None) -> None:
     """
     check_graphs(data)
     path = resolved(path)
+    network.check_suffix(path)
     format, data = format_for(data, path, format), data.to("cpu")
     check_target(data, path)
     with replacing(path) as new:
         if format == "npz":
             arrays = npz_writer.arrays_of(data)
-            rest = extras.difference(data, npz.read(path, arrays, ReadOptions()))
+            rest = extras.difference(data, npz.read(path, arrays, ReadOptions(), is_own=True))
             write_arrays(new, {**arrays, **pack_state(rest, extras.KIND)})
         else:
             _write_folder(data, new, format)

@@ -4,17 +4,18 @@ A container holds float32 values and merged, undirected edges, so the copy is ne
 """
 
 import shutil
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from gbd.archive import save_state
-from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip
+from gbd.archive import ledger, save_state
+from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip, read_arrays
 from gbd.archive.state import pack_state
 from gbd.data.cleaning import Cleaning
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
-from gbd.io.copies import csv_copy, npz_copy, tu_copy
-from gbd.io.formats import amazon, csv, extras, tu
+from gbd.io.copies import csv_copy, network_copy, npz_copy, tu_copy
+from gbd.io.formats import amazon, csv, extras, network, npz, tu
 from gbd.io.formats.folder import Folder
 from gbd.io.options import options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
@@ -31,6 +32,7 @@ def keeps_format(data: Graphs, path: Path, format: str | None) -> bool:
         return False
     with opened(Path(data.origin)) as source:
         own = _format_of(source)
+    network.check_suffix(path, own)
     return own is not None and (own == asked or not (format or asked == "npz"))
 
 
@@ -43,6 +45,12 @@ def write_cleaned(cleaning: Cleaning, path: Path, format: str | None = None) -> 
             "It is a conversion, and so holds the data as gbd reads it: undirected, and with float32 values."
         ]
     check_target(data, path)
+    if path.suffix.lower() in network.SUFFIXES:  # such a file cannot hold a ledger, so its folder does
+        with opened(Path(data.origin)) as source, tempfile.TemporaryDirectory(prefix="gbd-") as scratch:
+            _copy_network(cleaning, source, new := Path(scratch) / path.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            ledger.write_files(path.parent, {path.name: new.read_bytes()})
+        return []
     with opened(Path(data.origin)) as source, replacing(path) as new:
         return _copy(cleaning, source, str(_format_of(source)), new)
 
@@ -52,11 +60,16 @@ def _format_of(source: Path) -> str | None:
     if source.is_dir():
         reader = reader_of(Folder(source))
         return "csv" if reader is csv.read else "tu" if reader is tu.read else None
+    if source.suffix.lower() in network.SUFFIXES:
+        return source.suffix.lower()
     with open_zip(source, ARRAY_FLOOR_BYTES) as archive:
         return None if f"{amazon.MARK}.npy" in archive.namelist() else "npz"
 
 
 def _copy(cleaning: Cleaning, source: Path, format: str, new: Path) -> list[str]:
+    if format in network.SUFFIXES:
+        _copy_network(cleaning, source, new / source.name)
+        return []
     if format == "npz":
         new = new / source.name if new.is_dir() else new
         if cleaning.changes_anything:
@@ -76,16 +89,30 @@ def _copy(cleaning: Cleaning, source: Path, format: str, new: Path) -> list[str]
     return [f"It leaves out what gbd does not read: {', '.join(others)}."] if others else []
 
 
+def _copy_network(cleaning: Cleaning, source: Path, new: Path) -> None:
+    if not cleaning.changes_anything:
+        shutil.copyfile(source, new)
+        return
+    network_copy.write(cleaning, source, new)
+    # Features are not compared, since a category may have lost a value, and so a column.
+    _finish(replace(cleaning, x=cleaning.data.x), new, has_extras=False)
+
+
 def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
     """Check the copy by reading it, and bring the extras of data that gbd saved up to date."""
-    cleaned, (plain, _) = cleaning.applied(), read_plain(new, options_of(cleaning.data))
-    if not _agree(plain, cleaned, overwrites=cleaning.x is not cleaning.data.x):
+    cleaned, options = cleaning.applied(), options_of(cleaning.data)
+    if has_extras and new.is_file():  # the extras, by which the reader knows gbd's own file, are yet to come
+        plain = npz.read(new, read_arrays(new), options, is_own=True)
+    else:
+        plain, _ = read_plain(new, options)
+    fills_move = options.missing == "median"  # a new value shifts its column's median
+    if not _agree(plain, cleaned, overwrites=cleaning.x is not cleaning.data.x and not fills_move):
         raise DataError(
             f"{cleaned.origin}: its cleaned copy would not read as it should; has it just changed?"
         )
     if not has_extras:
         return
-    if (stored := read(Path(cleaned.origin), options_of(cleaning.data))).feature_source != cleaned.feature_source:
+    if (stored := read(Path(cleaned.origin), options)).feature_source != cleaned.feature_source:
         cleaned = replace(cleaning, data=stored, x=stored.x).applied()  # --features was for the audit alone
     rest = extras.difference(cleaned, plain)
     if new.is_dir():

@@ -1,9 +1,9 @@
 """A cleaning, made in an .npz file. Each array keeps its name, its type and the order of its rows."""
 
-import re
 import shutil
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,70 +13,70 @@ from scipy.sparse import csr_array
 from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip, read_arrays, read_header
 from gbd.archive.state import HEADER, PREFIX
 from gbd.data.cleaning import Cleaning
-from gbd.data.convert.attributes import MASKS
 from gbd.data.labels import UNLABELLED
-from gbd.data.tensors import as_ids, as_integers
+from gbd.data.tensors import as_integers
 from gbd.errors import DataError
 from gbd.io.copies.rows import Cells, Dropped, cut_rows, dropped_from_set, overwritten, renumbered
 from gbd.io.formats import npz
+from gbd.io.formats.gaps import IGNORE_INDEX
+from gbd.io.formats.npz_names import KNOWN, SPARSE_X, Names, usual_name
+from gbd.io.formats.npz_split import Part
 from gbd.io.formats.parts import SetRows
+from gbd.io.options import options_of
 
 Arrays = dict[str, Any]
-
-_SPLIT_INDEX = re.compile(r"(?i)(train|val|valid|test)_(idx|index|indices)|idx_(train|val|valid|test)")
 
 
 def write(cleaning: Cleaning, source: Path, target: Path) -> bool:
     """Returns whether the source has gbd's extras, which are left out."""
-    arrays: Arrays = {npz.usual_name(key): array for key, array in read_arrays(source).items()}
+    data, found = cleaning.data, read_arrays(source)
+    names = Names(found, options_of(data))
+    arrays: Arrays = {usual: found[key] for usual, key in names.of.items()}
     by_row = npz.has_an_edge_a_row(arrays["edge_index"])
     pairs = arrays["edge_index"].T if by_row else arrays["edge_index"].reshape(2, -1)
-    data, edge_index = cleaning.data, as_integers(pairs, "edge_index")
+    edge_index = as_integers(pairs, "edge_index")
     if data.task == "graph":
         dropped = dropped_from_set(cleaning, SetRows(data.batch, edge_index))
-        changed = _without_graphs(arrays, dropped, data.node_offsets.numpy())
+        mended = _without_graphs(arrays, dropped, data.node_offsets.numpy())
     else:
         dropped = Dropped(
             np.zeros(1, bool), np.zeros(len(data), bool), cut_rows(cleaning, edge_index).numpy()
         )
-        changed = _with_nodes_mended(arrays, cleaning)
+        mended = _with_nodes_mended(arrays, cleaning, names)
     pairs = renumbered(pairs[:, ~dropped.edge], dropped.node)
-    changed["edge_index"] = pairs.T if by_row else pairs
+    mended["edge_index"] = pairs.T if by_row else pairs
 
-    changed |= _split_indices(arrays, cleaning)
+    changed = {names.of[usual]: array for usual, array in mended.items()} | _splits(found, names, cleaning)
     counts = {level: len(mask) for level, mask in dropped._asdict().items()}
-    levels = {"x": "node", "edge_attr": "edge", **dict.fromkeys(["y", "ids", *MASKS], data.task)}
+    levels = {"x": "node", "edge_attr": "edge", "y": data.task, "ids": data.task}
+    usual_names = {key: usual for usual, key in names.of.items()}
     with open_zip(source, ARRAY_FLOOR_BYTES) as old, zipfile.ZipFile(target, "w") as new:
         for member in (each for each in old.infolist() if not each.filename.startswith(PREFIX)):
-            key = npz.usual_name(member.filename.removesuffix(".npy"))
-            with old.open(member) as stream:
-                level = (
-                    levels.get(key) if key in npz.KNOWN else npz.level_of(key, read_header(stream)[0], counts)
-                )
-            if (
-                key not in changed
-                and not level
-                and dropped.graph.any()
-                and _may_number_rows(key, arrays[key])
-            ):
-                raise DataError(
-                    f"{source}: its array {key!r} may hold row numbers, which removing graphs would make "
-                    "wrong; take it out, or save it as a mask"
-                )
-            if level and not _SPLIT_INDEX.fullmatch(key) and (gone := getattr(dropped, level)).any():
-                if arrays[key] is None:
+            key = member.filename.removesuffix(".npy")
+            usual = usual_names.get(key, usual_name(key))
+            if key in changed:
+                level = None
+            elif usual in KNOWN:
+                level = levels.get(usual)
+            else:
+                with old.open(member) as stream:
+                    level = npz.level_of(key, read_header(stream)[0], counts)
+                if not level and dropped.graph.any() and _may_number_rows(found[key]):
                     raise DataError(
-                        f"{source}: rows must go from its array {key!r}, which holds pickled Python objects, "
-                        "and those are never loaded; save it as numbers or text"
+                        f"{source}: its array {key!r} may hold row numbers, which removing graphs would make "
+                        "wrong; take it out, or save it as a mask"
                     )
-                changed[key] = arrays[key][~gone]
+            if level and (gone := getattr(dropped, level)).any():
+                changed[key] = _without_rows(
+                    found[key], gone, f"{source}: rows must go from its array {key!r}"
+                )
             new.compression = member.compress_type
             with old.open(member) as stream, new.open(member.filename, "w", force_zip64=True) as out:
                 if key in changed:
                     np.save(out, changed[key])
                 else:
                     shutil.copyfileobj(stream, out)
-    return HEADER in arrays
+    return HEADER in found
 
 
 def append(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
@@ -86,18 +86,41 @@ def append(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
                 np.save(out, array)
 
 
-def _split_indices(arrays: Arrays, cleaning: Cleaning) -> Arrays:
-    """Such as `train_idx`, without what is removed or unlabelled."""
-    gone, changed = (cleaning.removed | cleaning.unlabelled).numpy(), {}
-    for key, ids in arrays.items():
-        if _SPLIT_INDEX.fullmatch(key) and ids is not None:
-            ids = as_ids(ids, len(gone), key).numpy().astype(np.int64 if ids.dtype == bool else ids.dtype)
-            changed[key] = renumbered(ids[~gone[ids]], cleaning.removed.numpy())
+def _without_rows(array: np.ndarray | None, gone: np.ndarray, need: str) -> np.ndarray:
+    if array is None:
+        raise DataError(
+            f"{need}, which holds pickled Python objects, and those are never loaded; "
+            "save it as numbers or text"
+        )
+    if array.shape[:1] != gone.shape:
+        raise DataError(f"{need}, whose shape {list(array.shape)} does not fit the others; take it out")
+    return array[~gone]
+
+
+def _splits(found: Arrays, names: Names, cleaning: Cleaning) -> Arrays:
+    """Every split, in use or not, without what is removed or unlabelled."""
+    changed = {}
+    for key in names.split_keys:
+        if found[key] is not None:
+            with suppress(DataError):  # one in use has been read, so this is a namesake that holds no split
+                changed[key] = _cleaned_part(Part(key, found[key], len(cleaning.data)), cleaning)
     return changed
 
 
-def _may_number_rows(key: str, array: np.ndarray | None) -> bool:
-    return key not in npz.KNOWN and array is not None and array.dtype.kind in "iu" and array.size > 1
+def _cleaned_part(part: Part, cleaning: Cleaning) -> np.ndarray:
+    removed, unlabelled = cleaning.removed.numpy(), cleaning.unlabelled.numpy()
+    if part.is_mask:
+        return part.laid_out(_with_values(part.rows, (slice(None), unlabelled), np.array(0))[:, ~removed])
+    gone = removed | unlabelled
+    kept = [renumbered(ids[~gone[ids.astype(np.int64)]], removed) for ids in part.rows]
+    if len(set(map(len, kept))) == 1:
+        return part.laid_out(np.stack(kept))
+    # An array cannot hold lists of unequal length. Masks select the same rows.
+    return np.stack([np.isin(np.arange((~removed).sum()), ids) for ids in kept])
+
+
+def _may_number_rows(array: np.ndarray | None) -> bool:
+    return array is not None and array.dtype.kind in "iu" and array.size > 1
 
 
 def _without_graphs(arrays: Arrays, dropped: Dropped, node_offsets: np.ndarray) -> Arrays:
@@ -111,11 +134,10 @@ def _without_graphs(arrays: Arrays, dropped: Dropped, node_offsets: np.ndarray) 
     return changed
 
 
-def _with_nodes_mended(arrays: Arrays, cleaning: Cleaning) -> Arrays:
+def _with_nodes_mended(arrays: Arrays, cleaning: Cleaning, names: Names) -> Arrays:
     unlabelled, y = cleaning.unlabelled.numpy(), arrays["y"]
-    blank = np.array("", y.dtype) if y.dtype.kind in "US" else np.array(UNLABELLED)
-    changed = {"y": _with_values(y, unlabelled, blank)}
-    changed |= {key: _with_values(arrays[key], unlabelled, np.array(0)) for key in MASKS if key in arrays}
+    cells = (unlabelled, names.label_number) if names.label_number is not None and y.ndim == 2 else unlabelled
+    changed = {"y": _with_values(y, cells, _no_label(y, names.is_own))}
     if "x_data" in arrays:
         x = _sparse_x(arrays)
         changed |= _from_sparse(_with_cells(x, overwritten(cleaning, x.shape[1])), arrays)
@@ -124,6 +146,13 @@ def _with_nodes_mended(arrays: Arrays, cleaning: Cleaning) -> Arrays:
         rows, columns, values = overwritten(cleaning, x.shape[1])
         changed["x"] = _with_values(x, (rows, columns), values).reshape(arrays["x"].shape)
     return changed
+
+
+def _no_label(y: np.ndarray, is_own: bool) -> np.ndarray:
+    """As the file writes it. In one that gbd saved, -100 would be a class."""
+    if y.dtype.kind in "US":
+        return np.array("", y.dtype)
+    return np.array(IGNORE_INDEX if not is_own and (y == IGNORE_INDEX).any() else UNLABELLED)
 
 
 def _with_values(array: np.ndarray, where: Any, values: np.ndarray) -> np.ndarray:
@@ -139,7 +168,7 @@ def _holding(dtype: np.dtype[Any], values: np.ndarray) -> np.dtype[Any]:
 
 
 def _sparse_x(arrays: Arrays) -> csr_array:
-    indptr, indices, values, shape = (arrays[key] for key in npz.SPARSE_X)
+    indptr, indices, values, shape = (arrays[key] for key in SPARSE_X)
     return csr_array((values, indices, indptr), shape=tuple(shape.astype(np.int64)))
 
 

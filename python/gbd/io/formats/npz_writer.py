@@ -11,7 +11,7 @@ from gbd.data.convert.attributes import masks_of
 from gbd.data.graph_set import GraphSet
 from gbd.data.graphs import Graphs
 from gbd.data.tensors import offsets_of
-from gbd.io.formats.npz import KNOWN, SPARSE_X
+from gbd.io.formats.npz_names import KNOWN, SPARSE_X
 from gbd.io.formats.parts import are_keys, integer_labels
 
 
