@@ -1,5 +1,6 @@
 """Loading and saving, beside PyG, torch, pyarrow and pandas."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,8 @@ import pyarrow.csv
 import scipy.sparse
 import torch
 from torch_geometric import datasets
-from torch_geometric.utils import to_undirected
+from torch_geometric.data import Batch
+from torch_geometric.utils import from_smiles, to_undirected
 
 import gbd
 from benchmarks.checks import assert_equal, assert_same_graph
@@ -103,6 +105,31 @@ class CsvLoad(Comparison):
             adjacency, x = pair.theirs
         assert_same_graph(data, adjacency)
         assert_equal(torch.tensor(x).float(), data.x)
+
+
+class SmilesLoad(Comparison):
+    """The peer is the loop of PyG's `MoleculeNet`, which reads more about each atom than its element."""
+
+    operation = "load"
+    inputs = ("SMILES, BBBP", "SMILES, HIV")
+    contenders = ("gbd", "PyG")
+    tiny = ("SMILES, 3 molecules",)
+
+    @staticmethod
+    def prepare(name: str) -> Contenders:
+        if numbers_in(name):
+            (path := new_folder() / "few.csv").write_text("smiles\nCCO\nc1ccccc1Br\n[Na+].[Cl-]\n")
+        else:
+            path = Path(os.environ["GBD_DATA"], "moleculenet", f"{name.removeprefix('SMILES, ')}.csv")
+        return {"gbd": partial(gbd.load, path), "PyG": lambda: list(map(from_smiles, pd.read_csv(path)["smiles"]))}
+
+    @staticmethod
+    def check(pair: Pair) -> None:
+        from rdkit.Chem import GetPeriodicTable
+
+        theirs, number_of = Batch.from_data_list(pair.theirs), GetPeriodicTable().GetAtomicNumber
+        assert_equal(pair.ours.edge_index, theirs.edge_index)
+        assert list(map(number_of, pair.ours.node_attrs["node_labels"])) == theirs.x[:, 0].tolist()
 
 
 def _tensors(data: Graphs) -> dict[str, torch.Tensor]:

@@ -154,8 +154,8 @@ def test_a_category_that_repeats_the_label_is_no_feature(load):
 def test_words_for_no_label(load):
     changes = {"nodes.csv": "id,label\na,1\nZoë,Unknown\nc,-100\nd,2\n"}
     assert load(PLAIN, changes).y.tolist() == [0, -1, -1, 1]
-    assert load(PLAIN, changes, unlabelled=[2, "unknown"]).class_names == ("-100", "1")
-    assert load(PLAIN, changes, unlabelled="").num_classes == 4
+    assert load(PLAIN, changes, unlabelled=[2]).class_names == ("1", "Unknown")
+    assert load(PLAIN, changes, unlabelled="").num_classes == 3
 
 
 def test_what_gbd_saved_means_only_what_it_says(load, tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-MAX_CATEGORIES = 100
+MAX_CATEGORIES = 256  # room for every country
 
 
 def is_category(distinct: int, rows: int) -> bool:

@@ -99,11 +99,6 @@ def with_zero_rows(x: Tensor, count: int) -> Tensor:
     return torch.cat([x, x.new_zeros(count, x.shape[1])])
 
 
-def filled(x: Tensor, rule: str) -> Tensor:
-    """With each NaN replaced by "zero", or by the "median" of its column."""
-    return x.where(~x.isnan(), x.nanmedian(0).values.nan_to_num() if rule == "median" else 0)
-
-
 def degree_one_hot(degree: Tensor, cap: int | None = None) -> Tensor:
     """One column for each degree up to `cap`, whose column takes the larger degrees too."""
     if cap is None:

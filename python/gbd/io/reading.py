@@ -6,22 +6,25 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gbd.archive.arrays import open_zip, read_arrays
-from gbd.archive.state import HEADER, PREFIX, Stored, load_stored, unpack_state
-from gbd.io.options import ReadOptions
+from gbd.archive.state import HEADER, Stored, load_stored, unpack_state
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
-from gbd.io.formats import amazon, extras, flickr, npz, ogb, planetoid, tu
+from gbd.io.formats import amazon, extras, flickr, network, npz, ogb, planetoid, tu
 from gbd.io.formats.folder import Folder, refuse_web_page
+from gbd.io.options import ReadOptions
 from gbd.io.tables import files, graphs, single
 from gbd.io.text.address_space import modest_address_space
 
 Reader = Callable[[Folder, ReadOptions], Graphs]
 
 _MAX_DEPTH = 4
-_EXPECTED = "TU or Planetoid files, tables of nodes and edges, a zip of those, a table of molecules, or an .npz file"
+_EXPECTED = (
+    "TU or Planetoid files, tables of nodes and edges, or a zip of those; "
+    "or a file that ends in .csv, .parquet, .npz, .graphml or .gexf"
+)
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 _FOR_PICKLES = "; a pickle could run code, so load it yourself if you trust it, and use from_pyg and gbd.save"
-_FILE_READERS: dict[str, Callable[[Path, ReadOptions], Graphs]] = dict.fromkeys(files.SUFFIXES, single.read)
+_FILE_READERS: dict[str, Callable[[Path, ReadOptions], Graphs]] = {**dict.fromkeys(files.SUFFIXES, single.read), **dict.fromkeys(network.SUFFIXES, network.read)}
 _USUAL = ReadOptions()
 
 
@@ -104,7 +107,7 @@ def read_plain(found: Path, options: ReadOptions) -> tuple[Graphs, Stored | None
     if amazon.MARK in arrays:
         options.allow_only("Amazon and Coauthor files")
         return amazon.read(found, arrays), None
-    data = npz.read(found, {key: each for key, each in arrays.items() if not key.startswith(PREFIX)}, options)
+    data = npz.read(found, arrays, options)
     return data, unpack_state(arrays, extras.KIND, found) if HEADER in arrays else None
 
 

@@ -17,8 +17,8 @@ from gbd.archive.state import pack_state
 from gbd.data.cleaning import Cleaning
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
-from gbd.io.copies import npz_copy, table_copy, tu_copy
-from gbd.io.formats import amazon, extras, tu
+from gbd.io.copies import network_copy, npz_copy, table_copy, tu_copy
+from gbd.io.formats import amazon, extras, network, tu
 from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions, options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
@@ -28,8 +28,8 @@ from gbd.io.tables import files, graphs
 from gbd.io.target import check_target, replacing, write_file
 
 _COPIERS = {"csv": table_copy, "tu": tu_copy}
-_ALONE = dict.fromkeys(files.SUFFIXES, table_copy.edited_alone)
-"""For a data set in a single text or Parquet file, by its suffix, which is then its format."""
+_ALONE = {**dict.fromkeys(files.SUFFIXES, table_copy.edited_alone), **dict.fromkeys(network.SUFFIXES, network_copy.edited)}
+"""For a data set in a single file other than an .npz, by its suffix, which is then its format."""
 
 
 def keeps_format(data: Graphs, path: Path, format: str | None) -> bool:
@@ -40,6 +40,7 @@ def keeps_format(data: Graphs, path: Path, format: str | None) -> bool:
             own = _format_of(source, options_of(data))
     if own == path.suffix.lower() and not format:
         return True
+    network.check_suffix(path)
     asked = format_for(data, path, format)
     return own is not None and (own == asked or not (format or asked == "npz"))
 

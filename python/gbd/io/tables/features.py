@@ -10,10 +10,11 @@ from torch import Tensor
 
 from gbd.data.categories import is_category
 from gbd.data.node_features import one_hot_of
-from gbd.data.features import filled, side_by_side
+from gbd.data.features import side_by_side
 from gbd.data.limits import check_limit
 from gbd.data.tensors import first
 from gbd.errors import DataError
+from gbd.io.formats.gaps import filled
 from gbd.io.options import option
 from gbd.io.tables.keys import listed
 from gbd.io.tables.labels import distinct, names_parts
@@ -98,18 +99,13 @@ def _are_serial_dates(sheet: Sheet, at: int) -> bool:
 
 
 def _numbers(sheet: Sheet, columns: list[int]) -> _Block:
-    x, rule = sheet.table.numbers(columns, gaps=True), sheet.options.missing
-    gaps = x.isnan().sum(0).tolist() if x.sum().isnan() else [0] * len(columns)
-    if any(gaps) and rule == "refuse":
-        row, at = x.isnan().nonzero()[0].tolist()
-        advice = f"; set {option('missing')} to zero or median, or leave it out with {option('ignore_columns')}"
-        raise sheet.table.cell_error(row, columns[at], "which is not a finite number", advice)
-    for at, count in zip(columns, gaps, strict=True):
-        sheet.give_role(at, "feature", f"{count:,} missing values filled with {rule}" if count else "")
-    if any(gaps):
-        sheet.notes.append(f"{sheet.path.name}: filled {sum(gaps):,} missing values with {rule}")
-        x = filled(x, rule)
-    return _Block(x, [sheet.names[at] for at in columns], [Home(at) for at in columns])
+    def locate(row: int, at: int) -> str:
+        return str(sheet.table.cell_error(row, columns[at], "which is not a finite number"))
+
+    x = filled(sheet.table.numbers(columns, gaps=True).numpy(), sheet.options, locate, sheet.notes)
+    for at in columns:
+        sheet.give_role(at, "feature")
+    return _Block(torch.from_numpy(x), [sheet.names[at] for at in columns], [Home(at) for at in columns])
 
 
 def _entries(sheet: Sheet, at: int) -> _Block:

@@ -12,6 +12,7 @@ from gbd.data.labels import UNLABELLED, Labels, encode_text
 from gbd.data.split import PARTS, Split
 from gbd.data.tensors import first
 from gbd.errors import DataError
+from gbd.io.formats.gaps import unlabelling
 from gbd.io.options import option
 from gbd.io.tables.ids import gist
 from gbd.io.tables.keys import listed
@@ -21,8 +22,7 @@ from gbd.io.text.grid import shown
 
 MASKS = tuple(f"{part}_mask" for part in PARTS)
 _PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "": 3}
-_NO_LABEL = ("unknown", "unlabeled", "unlabelled", "-100")
-_LIKE_MISSING = ("-1", "na", "n/a", "nan", "null", "none", "?", "-")
+_LIKE_MISSING = ("-1", "na", "n/a", "nan", "null", "none", "?", "-", "unlabeled", "unlabelled")
 _LIKE_LABEL = re.compile(r"label|^(y|class|target|category)$", re.IGNORECASE)
 # A column is one of names if it has at least so many different values, and hardly any row shares one.
 _FEWEST_NAMES, _SHARE_OF_NAMES = 6, 0.9
@@ -75,7 +75,7 @@ def read_labels(sheet: Sheet) -> Labels:
 
 
 def _without_unlabelled(sheet: Sheet, spellings: list[str], which: Tensor) -> list[str]:
-    words = sheet.options.unlabelled or (() if sheet.saved else _NO_LABEL)
+    words = sheet.options.unlabelled if sheet.saved else unlabelling(sheet.options)
     meant, counts = {gist(word) for word in words}, which.bincount().tolist()
     for text, count in zip(spellings, counts, strict=True):
         if text and gist(text) in meant:
