@@ -121,7 +121,10 @@ class SmilesLoad(Comparison):
             (path := new_folder() / "few.csv").write_text("smiles\nCCO\nc1ccccc1Br\n[Na+].[Cl-]\n")
         else:
             path = Path(os.environ["GBD_DATA"], "moleculenet", f"{name.removeprefix('SMILES, ')}.csv")
-        return {"gbd": partial(gbd.load, path), "PyG": lambda: list(map(from_smiles, pd.read_csv(path)["smiles"]))}
+        return {
+            "gbd": partial(gbd.load, path),
+            "PyG": lambda: list(map(from_smiles, pd.read_csv(path)["smiles"])),
+        }
 
     @staticmethod
     def check(pair: Pair) -> None:

@@ -85,7 +85,9 @@ def test_without_rdkit_the_message_says_how_to_install_it(table, monkeypatch):
 def test_a_scaffold_split_keeps_each_scaffold_in_one_part(table):
     sizes = dict(zip(RINGS, (8, 5, 3, 1, 1, 1, 1, 0), strict=True))
     rows = [f"{'C' * chain}{ring},{chain % 2}\n" for ring, size in sizes.items() for chain in range(size)]
-    data, split = gbd.evaluation.prepare(gbd.load(table("smiles,label\n" + "".join(rows))), protocol="scaffold")
+    data, split = gbd.evaluation.prepare(
+        gbd.load(table("smiles,label\n" + "".join(rows))), protocol="scaffold"
+    )
     assert [part.tolist() for part in split.to_state().values()] == [list(range(16)), [18, 19], [16, 17]]
     with pytest.raises(DataError, match="needs molecules"):
         gbd.evaluation.prepare(data.replace(graph_attrs={}), protocol="scaffold")

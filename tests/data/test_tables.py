@@ -38,7 +38,10 @@ def as_parquet(columns):
 @pytest.mark.parametrize(
     "edges",
     [
-        *(f"{header}\n{ROWS}" for header in ("from,to", "SRC,DST", "src_id,dst_id", "id_1,id_2", "payer,payee")),
+        *(
+            f"{header}\n{ROWS}"
+            for header in ("from,to", "SRC,DST", "src_id,dst_id", "id_1,id_2", "payer,payee")
+        ),
         ROWS,
         "# Directed graph\n# FromNodeId\tToNodeId\n" + ROWS.replace(",", "\t"),
         "% comment, with a comma\r\n" + ROWS.replace(",", " ").replace("\n", "\r\n"),
@@ -60,7 +63,8 @@ def test_windows_encodings_load_and_stay_in_a_copy(load, folder, tmp_path, encod
 
 def test_files_and_columns_can_be_named(load):
     files = {
-        "users.csv": "id,rank,amount,kind,new\n9,1,10,fraud,a\n8,2,17.5,ok,Zoë\n7,3,24,ok,c\n6,4,31,fraud,d\n",
+        "users.csv": "id,rank,amount,kind,new\n9,1,10,fraud,a\n8,2,17.5,ok,Zoë\n"
+        "7,3,24,ok,c\n6,4,31,fraud,d\n",
         "payments.csv": "note,payer,payee\n" + "".join(f"x,{row}\n" for row in ROWS.split()),
     }
     options = {"nodes_file": "users.csv", "edges_file": "payments.csv", "edge_columns": ("payer", "payee")}
@@ -76,9 +80,17 @@ def test_files_and_columns_can_be_named(load):
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
-        ({"edges.csv": "payer,payee,paid\na,c,1\n"}, {}, "'payer', 'payee', 'paid'; name it with edge_columns"),
+        (
+            {"edges.csv": "payer,payee,paid\na,c,1\n"},
+            {},
+            "'payer', 'payee', 'paid'; name it with edge_columns",
+        ),
         ({"edges.csv": "from,src,to\na,a,c\n"}, {}, "could be 'from', 'src'; name it with edge_columns"),
-        ({"nodes.csv": "user_id,shop_id\na,b\n"}, {}, "could be 'user_id', 'shop_id'; name it with id_column"),
+        (
+            {"nodes.csv": "user_id,shop_id\na,b\n"},
+            {},
+            "could be 'user_id', 'shop_id'; name it with id_column",
+        ),
         ({}, {"label_column": "kind"}, r"label_column \(--label-column\) is 'kind', but .* 'amount'"),
         ({}, {"ignore_columns": ["amout"]}, "has 'amout', but the columns are"),
         ({}, {"id_column": "name"}, "expected a header with 'name'"),
@@ -88,8 +100,16 @@ def test_files_and_columns_can_be_named(load):
         (with_column("paid", *["$1.50"] * 4), {}, r"line 2: column 'paid' has '\$1.50'"),
         (with_column("v", "[1 2]", "[1 2]", "[1]", "[1 2]"), {}, "line 4: column 'v' .* not 2 numbers"),
         (with_column("train_mask", 1, 0, 2, 0), {}, "line 4: column 'train_mask' has '2'"),
-        ({"nodes.csv": "id,Label\n" + "".join(f"{at},User {at}\n" for at in "a Zoë c d e f".split())}, {}, "no classes"),
-        ({"edges.csv": None, "links_a.csv": ROWS, "links_b.csv": ROWS}, {}, "'links_b.csv', name .* edges_file"),
+        (
+            {"nodes.csv": "id,Label\n" + "".join(f"{at},User {at}\n" for at in ["a", "Zoë", "c", "d", "e", "f"])},
+            {},
+            "no classes",
+        ),
+        (
+            {"edges.csv": None, "links_a.csv": ROWS, "links_b.csv": ROWS},
+            {},
+            "'links_b.csv', name .* edges_file",
+        ),
     ],
 )
 def test_a_role_in_doubt_names_the_option(load, changes, options, message):
@@ -195,7 +215,11 @@ SEVERAL = {
 @pytest.mark.parametrize("nodes_file", [(), "txs_features.csv", ["txs_features.csv", "txs_classes.csv"]])
 def test_tables_of_nodes_are_joined_by_id(folder, tmp_path, nodes_file):
     data = gbd.load(folder(SEVERAL), nodes_file=nodes_file)
-    assert (data.y.tolist(), data.x[:, 0].tolist(), edges_of(data)) == ([0, -1, 1], [1, 1, 2], [(0, 1), (1, 2)])
+    assert (data.y.tolist(), data.x[:, 0].tolist(), edges_of(data)) == (
+        [0, -1, 1],
+        [1, 1, 2],
+        [(0, 1), (1, 2)],
+    )
     write_cleaned(cleaning_of(data, unlabelled=[2], cells=[(0, 1, 5)]), tmp_path / "out")
     changed = {"txs_classes.csv": "txId,class\n103,\n101,1\n"}
     changed["txs_features.csv"] = SEVERAL["txs_features.csv"].replace("0.2", "5")
@@ -225,7 +249,9 @@ def test_a_copy_overwrites_masks_lists_and_categories_in_their_own_style(folder,
     nodes = 'id,label,train_mask,v,town\na,0,TRUE,"[1.50, 2]","Bonn, DE"\nZoë,1,TRUE,"[3, 4]",Rome\n'
     nodes += 'c,0,FALSE,"[5, 6]",Rome\nd,1,TRUE,"[7, 8]",Rome\n'
     data = gbd.load(folder(PLAIN, {"nodes.csv": nodes}))
-    write_cleaned(cleaning_of(data, unlabelled=[3], cells=[(0, 1, 9), (1, 2, 1), (1, 3, 0)]), tmp_path / "out")
+    write_cleaned(
+        cleaning_of(data, unlabelled=[3], cells=[(0, 1, 9), (1, 2, 1), (1, 3, 0)]), tmp_path / "out"
+    )
     expected = nodes.replace("1.50, 2", "1.50, 9").replace('4]",Rome', '4]","Bonn, DE"')
     assert texts(tmp_path / "out")["nodes.csv"] == expected.replace("d,1,TRUE", "d,,FALSE")
 
@@ -259,7 +285,10 @@ def test_a_copy_of_parquet_keeps_types_directions_and_repeats(folder, tmp_path):
         (as_parquet({"id": ["a"]})[:-9], "not a whole Parquet file"),
         (as_parquet({"id": ["a", "b"], "age": [1, None]}), "row 2: column 'age' is empty"),
         (as_parquet({"id": ["a"], "more": [{"b": 1}]}), "column 'more' holds struct"),
-        (as_parquet({"id": pa.DictionaryArray.from_arrays([0] * 100_000, ["a" * 100_000])}), "unpacks to over"),
+        (
+            as_parquet({"id": pa.DictionaryArray.from_arrays([0] * 100_000, ["a" * 100_000])}),
+            "unpacks to over",
+        ),
     ],
     ids=["cut short", "a gap", "nested", "a bomb"],
 )

@@ -61,7 +61,9 @@ def test_rows_are_compared_when_one_setting_differs(tmp_path):
 def test_each_budget_of_a_repair_is_compared_with_no_defense(tmp_path):
     defenses = [{}, *({"defense": "tune", "trusted": share} for share in (0.05, 0.3))]
     (table,) = Report(write_folder(tmp_path, [(defense, LD) for defense in defenses])).tables
-    pairs = {(each.row.settings["trusted"], each.baseline.settings.get("trusted")) for each in table.comparisons()}
+    pairs = {
+        (each.row.settings["trusted"], each.baseline.settings.get("trusted")) for each in table.comparisons()
+    }
     assert pairs == {(0.05, None), (0.3, None), (0.3, 0.05)}
 
 

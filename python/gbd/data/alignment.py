@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from gbd.data.categories import are_numbered, category_of
-from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, side_by_side, sparse_matrix
 from gbd.data.columns import take
-from gbd.data.node_features import Named, one_hot_of
+from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, side_by_side, sparse_matrix
 from gbd.data.graphs import Graphs
+from gbd.data.node_features import Named, one_hot_of
 from gbd.errors import DataError
 
 D = TypeVar("D", bound=Graphs)
@@ -31,7 +31,9 @@ def aligned(data: D, names: Names) -> D:
         x = degree_one_hot(data.adjacency.degree, len(names) - 1)
         return data.trusted_replace(x=x, feature_source="degree", feature_names=None)
     source = "given" if data.degree_features else data.feature_source
-    return data.trusted_replace(x=_rearranged(x, own, names, "feature"), feature_names=names, feature_source=source)
+    return data.trusted_replace(
+        x=_rearranged(x, own, names, "feature"), feature_names=names, feature_source=source
+    )
 
 
 def _with_categories_of(data: Graphs, names: Sequence[str]) -> Named:
@@ -40,7 +42,11 @@ def _with_categories_of(data: Graphs, names: Sequence[str]) -> Named:
     text = {name: column for name, column in data.node_attrs.items() if isinstance(column, tuple)}
     added = [one_hot_of(name, text[name]) for name in sorted(text.keys() & wanted - {*map(category_of, own)})]
     unwanted = text.keys() - wanted
-    kept = [] if data.degree_features and added else [at for at, name in enumerate(own) if category_of(name) not in unwanted]
+    kept = (
+        []
+        if data.degree_features and added
+        else [at for at, name in enumerate(own) if category_of(name) not in unwanted]
+    )
     if len(kept) == len(own) and not added:
         return Named(data.x, own)
     places = torch.tensor(kept, dtype=torch.int64)

@@ -44,7 +44,8 @@ def parse_all(smiles: Sequence[str], locate: Callable[[int], str]) -> Molecules:
     for at, text in enumerate(smiles):
         if len(text) > MAX_SMILES_LENGTH:
             raise DataError(f"{locate(at)}: the SMILES is longer than the limit of {MAX_SMILES_LENGTH:,}")
-    sizes, bond_counts, elements, starts, ends, kinds = [], [], [], [], [], []
+    lists: list[list[Any]] = [[] for _ in range(6)]
+    sizes, bond_counts, elements, starts, ends, kinds = lists
     with _chemistry() as chem:
         # Unbound methods under `map` take half the time of a loop over RDKit's own sequences.
         for text in smiles:

@@ -24,7 +24,10 @@ _EXPECTED = (
 )
 _PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 _FOR_PICKLES = "; a pickle could run code, so load it yourself if you trust it, and use from_pyg and gbd.save"
-_FILE_READERS: dict[str, Callable[[Path, ReadOptions], Graphs]] = {**dict.fromkeys(files.SUFFIXES, single.read), **dict.fromkeys(network.SUFFIXES, network.read)}
+_FILE_READERS: dict[str, Callable[[Path, ReadOptions], Graphs]] = {
+    **dict.fromkeys(files.SUFFIXES, single.read),
+    **dict.fromkeys(network.SUFFIXES, network.read),
+}
 _USUAL = ReadOptions()
 
 
@@ -92,7 +95,9 @@ def opened(path: Path, options: ReadOptions, unzip: bool = True) -> Iterator[Pat
         with _unpacked(found) as folder, opened(folder, options, unzip=False) as inner:
             yield inner
     else:
-        raise DataError(f"{found}: expected {_EXPECTED}{_FOR_PICKLES if found.suffix.lower() in _PICKLES else ''}")
+        raise DataError(
+            f"{found}: expected {_EXPECTED}{_FOR_PICKLES if found.suffix.lower() in _PICKLES else ''}"
+        )
 
 
 def read_plain(found: Path, options: ReadOptions) -> tuple[Graphs, Stored | None]:

@@ -14,6 +14,7 @@ from torch import Tensor
 from gbd.archive import save_state
 from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip
 from gbd.archive.state import pack_state
+from gbd.data.categories import category_of
 from gbd.data.cleaning import Cleaning
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
@@ -23,12 +24,14 @@ from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions, options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
 from gbd.io.saving import format_for, save
-from gbd.data.categories import category_of
 from gbd.io.tables import files, graphs
 from gbd.io.target import check_target, replacing, write_file
 
 _COPIERS = {"csv": table_copy, "tu": tu_copy}
-_ALONE = {**dict.fromkeys(files.SUFFIXES, table_copy.edited_alone), **dict.fromkeys(network.SUFFIXES, network_copy.edited)}
+_ALONE = {
+    **dict.fromkeys(files.SUFFIXES, table_copy.edited_alone),
+    **dict.fromkeys(network.SUFFIXES, network_copy.edited),
+}
 """For a data set in a single file other than an .npz, by its suffix, which is then its format."""
 
 
@@ -111,7 +114,9 @@ def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
         )
     if not has_extras:
         return
-    if (stored := read(Path(cleaned.origin), options_of(cleaning.data))).feature_source != cleaned.feature_source:
+    if (
+        stored := read(Path(cleaned.origin), options_of(cleaning.data))
+    ).feature_source != cleaned.feature_source:
         cleaned = replace(cleaning, data=stored, x=stored.x).applied()  # --features was for the audit alone
     rest = extras.difference(cleaned, plain)
     if new.is_dir():

@@ -45,7 +45,9 @@ def edited_alone(cleaning: Cleaning, path: Path) -> bytes:
         return _edited(cleaning, TableFiles(path))[path]
     data = cleaning.data
     if (cleaning.cut & ~cleaning.removed[data.batch[data.edge_index[0]]]).any():
-        raise DataError(f"{path}: a molecule with bonds cut may have no SMILES; ask for the format csv or npz")
+        raise DataError(
+            f"{path}: a molecule with bonds cut may have no SMILES; ask for the format csv or npz"
+        )
     removed = {data.ids[at] for at in cleaning.removed.nonzero().flatten().tolist()}
     return _rewritten(sheet, np.array([row in removed for row in molecules.ids_of(sheet)]))
 
@@ -66,8 +68,12 @@ def _edited_nodes(cleaning: Cleaning, nodes: NodeTables) -> dict[Path, bytes]:
     starts = [0, *accumulate(len(values.homes) for values in nodes.values)]
     changed, files = overwritten(cleaning, starts[-1]), {}
     if (changed.rows >= len(nodes.ids)).any():
-        raise DataError(f"{nodes.path}: it has no row for a node whose features change; ask for the format npz")
-    for (sheet, node_of_row, row_of_node), values, start in zip(nodes.tables, nodes.values, starts, strict=False):
+        raise DataError(
+            f"{nodes.path}: it has no row for a node whose features change; ask for the format npz"
+        )
+    for (sheet, node_of_row, row_of_node), values, start in zip(
+        nodes.tables, nodes.values, starts, strict=False
+    ):
         edits = _without_labels(sheet, cleaning.unlabelled[node_of_row])
         mark = _decimal_mark(sheet, values)
         for node, feature in zip(changed.rows.tolist(), changed.columns.tolist(), strict=True):
@@ -95,7 +101,13 @@ def _decimal_mark(sheet: Sheet, values: Values) -> str:
 
 
 def _overwrite(
-    changed: dict[int, str], sheet: Sheet, row: int, values: Values, feature: int, features: np.ndarray, mark: str
+    changed: dict[int, str],
+    sheet: Sheet,
+    row: int,
+    values: Values,
+    feature: int,
+    features: np.ndarray,
+    mark: str,
 ) -> None:
     """Put into `changed` the new text of the cell that holds one of a row's `features`."""
     home = values.homes[feature]
@@ -107,7 +119,9 @@ def _overwrite(
     else:
         old, entries = changed.get(home.column) or sheet.text(home.column)[row].as_py(), count()
         new = _number(features[feature], ".", point_is_usual=True)
-        changed[home.column] = re.sub(cells.ENTRY, lambda at: new if next(entries) == home.entry else at[0], old)
+        changed[home.column] = re.sub(
+            cells.ENTRY, lambda at: new if next(entries) == home.entry else at[0], old
+        )
 
 
 def _number(value: np.float32, mark: str, point_is_usual: bool) -> str:

@@ -12,8 +12,8 @@ from gbd.io.copies.lines import rewritten
 from gbd.io.copies.rows import dropped_from_set, renumbered
 from gbd.io.formats import tu
 from gbd.io.formats.folder import Folder
-from gbd.io.options import ReadOptions
 from gbd.io.formats.parts import SetRows
+from gbd.io.options import ReadOptions
 from gbd.io.text.matrix import read_matrix
 
 _VALUES = [f"{level}_{kind}" for level in ("graph", "node", "edge") for kind in ("labels", "attributes")]

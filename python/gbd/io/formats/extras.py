@@ -48,7 +48,8 @@ def restore(plain: Graphs, extras: Stored, path: Path) -> Graphs:
     is_old = extras.version == 1
     base = version_1.as_then(plain) if is_old else plain
     if extras.state.get("plain") != base.fingerprint:
-        note = f"the data was edited after gbd saved it, or is read with other options, so its stored {', '.join(fields)} are not used"
+        lost = ", ".join(fields)
+        note = f"it was edited after gbd saved it, or read with options, so its stored {lost} are not used"
         return plain.trusted_replace(notes=(*plain.notes, note))
     data = type(plain).from_state({**base.to_state(), **fields})
     return version_1.upgraded(data) if is_old else data

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from gbd.archive.arrays import read_array, read_arrays
-from gbd.io.options import ReadOptions
 from gbd.data.labels import encode_labels
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import Split
@@ -12,6 +11,7 @@ from gbd.data.tensors import as_integers
 from gbd.errors import DataError
 from gbd.io.formats.folder import Folder
 from gbd.io.formats.parts import Csr, needed
+from gbd.io.options import ReadOptions
 
 FILES = ("adj_full.npz", "feats.npy", "class_map.json", "role.json")
 

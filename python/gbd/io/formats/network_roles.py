@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from gbd.data.categories import is_category, name_of
+from gbd.data.categories import is_category
 from gbd.data.convert.attributes import MASKS
 from gbd.data.convert.from_networkx import as_column
 from gbd.data.convert.plain_values import LABEL_NAMES, as_numbers, values_by_name
-from gbd.data.features import one_hot
 from gbd.data.labels import UNLABELLED, Labels, encode_labels
 from gbd.data.node_features import Named, after_attributes, one_hot_of
 from gbd.data.roles import ColumnRole, Role

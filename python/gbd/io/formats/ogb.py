@@ -5,13 +5,13 @@ import zlib
 from pathlib import Path
 
 from gbd.archive.arrays import MAX_UNPACKED_BYTES, TEXT_FLOOR_BYTES
-from gbd.io.options import ReadOptions
 from gbd.data.labels import encode_labels
 from gbd.data.node_graph import NodeGraph
 from gbd.data.split import Split
 from gbd.data.tensors import first
 from gbd.errors import DataError
 from gbd.io.formats.folder import Folder
+from gbd.io.options import ReadOptions
 from gbd.io.text.matrix import read_floats, read_integers
 
 # Stricter than for a zip, because a gzip file shows its size only by being unpacked.

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gbd.io.options import ReadOptions
 from gbd.data.features import from_rows
 from gbd.data.labels import UNLABELLED, numbered
 from gbd.data.limits import check_limit
@@ -18,6 +17,7 @@ from gbd.errors import DataError
 from gbd.io.formats.folder import Folder
 from gbd.io.formats.inert_pickle import Inert, as_array, unpickle
 from gbd.io.formats.parts import Csr, without_self_loops
+from gbd.io.options import ReadOptions
 from gbd.io.text.matrix import read_integers
 
 PARTS = ("x", "y", "tx", "ty", "allx", "ally", "graph", "test.index")

@@ -1,4 +1,4 @@
-"""The columns of a table that are no keys: numbers and categories become features, and the rest attributes."""
+"""The columns of a table that are no keys: numbers and categories are features, and the rest attributes."""
 
 import re
 from typing import Any, NamedTuple
@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from gbd.data.categories import is_category
-from gbd.data.node_features import one_hot_of
 from gbd.data.features import side_by_side
 from gbd.data.limits import check_limit
+from gbd.data.node_features import one_hot_of
 from gbd.data.tensors import first
 from gbd.errors import DataError
 from gbd.io.formats.gaps import filled
@@ -23,7 +23,9 @@ from gbd.io.text import cells
 from gbd.io.text.grid import shown
 
 _ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # as pandas and R write them
-_LIKE_DATE = re.compile(r"(?i:(.*[ _])?(date|day|created|updated|joined|opened|born)([ _].*)?|.*[ _](at|on))|.*Date")
+_LIKE_DATE = re.compile(
+    r"(?i:(.*[ _])?(date|day|created|updated|joined|opened|born)([ _].*)?|.*[ _](at|on))|.*Date"
+)
 _SERIAL_DATES = range(10_000, 73_051)  # the days from 1927 to 2099, as a spreadsheet counts them
 _FEWEST_ROWS_FOR_A_COPY = 50  # among fewer, a category may agree with the labels by chance
 
@@ -113,7 +115,9 @@ def _entries(sheet: Sheet, at: int) -> _Block:
     lengths = torch.tensor(cells.as_numpy(pc.list_value_length(entries)))
     check_limit("features", width := int(lengths[0]))
     if (lengths != width).any():
-        cause = f"which is not {width} numbers as in the first row; leave it out with {option('ignore_columns')}"
+        cause = (
+            f"which is not {width} numbers as in the first row; leave it out with {option('ignore_columns')}"
+        )
         raise sheet.table.cell_error(first(lengths != width), at, cause)
     numbers: Any = pc.ascii_ltrim(pc.list_flatten(entries), "+").cast(pa.float32())
     sheet.give_role(at, "feature", f"a list of {width} numbers")
@@ -141,5 +145,7 @@ def _why_no_category(sheet: Sheet, at: int, y: Tensor | None) -> str:
 def _categories(sheet: Sheet, at: int, column: tuple[str, ...]) -> _Block:
     x, names = one_hot_of(sheet.names[at], column)
     sheet.give_role(at, "category", f"{len(names)} values")
-    sheet.notes.append(f"{sheet.path.name}: column {shown(sheet.names[at])} became {len(names)} one-hot features")
+    sheet.notes.append(
+        f"{sheet.path.name}: column {shown(sheet.names[at])} became {len(names)} one-hot features"
+    )
     return _Block(x, list(names), [Home(at, is_category=True)] * len(names))

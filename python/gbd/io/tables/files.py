@@ -55,7 +55,9 @@ def find_files(folder: Folder, options: ReadOptions) -> TableFiles:
     others = [file for file in others if file != edges]
     if not nodes:
         nodes = _nodes_among(others, folder, has_graphs=graphs is not None)
-    elif not graphs and not any(_OF_LABELS.search(file.name) or file.stem.lower() == "nodes" for file in nodes):
+    elif not graphs and not any(
+        _OF_LABELS.search(file.name) or file.stem.lower() == "nodes" for file in nodes
+    ):
         nodes += [file for file in others if _OF_LABELS.search(file.name) and _same_family(file, nodes[0])]
     return TableFiles(edges, tuple(nodes), graphs, saved=extras.FILE in folder)
 

@@ -99,11 +99,18 @@ def _unlisted_ids(edges: Sheet, is_unlisted: Tensor) -> Any:
 
 def _as_graph(tables: GraphTables, name: str, notes: tuple[str, ...]) -> NodeGraph:
     nodes, edges, further, edge_index = tables
-    fields = nodes.fields() if nodes else {"ids": (), "y": torch.zeros(0, dtype=torch.int64), "class_names": ()}
+    fields: dict[str, Any] = {"ids": (), "y": torch.zeros(0, dtype=torch.int64), "class_names": ()}
     if nodes:
+        fields = nodes.fields()
         last = len(nodes.ids) - 1
-        if fields["ids"][last].lower() in _TOTALS and fields["y"][last] < 0 and not (edge_index == last).any():
-            raise nodes.tables[0].sheet.table.error(last, "this looks like a row of totals, not a node; remove it")
+        if (
+            fields["ids"][last].lower() in _TOTALS
+            and fields["y"][last] < 0
+            and not (edge_index == last).any()
+        ):
+            raise nodes.tables[0].sheet.table.error(
+                last, "this looks like a row of totals, not a node; remove it"
+            )
     if len(further):
         fields["ids"] += tuple(further.to_pylist())
         fields["y"] = torch.cat([fields["y"], torch.full((len(further),), UNLABELLED)])
@@ -166,7 +173,9 @@ def _set_edges(nodes: Sheet, edges: Sheet, graphs: Sheet, graph: Tensor) -> Tens
         check_ids(nodes, ids, scoped(graph, ids))
         ends = [scoped(edge_graph, end) for end in ends]
         return find_known(edges, scoped(graph, ids), f"{home} in this graph", *ends)
-    check_ids(nodes, ids, advice=f"; ids may recur in other graphs only if {edges.path.name} has a 'graph' column")
+    check_ids(
+        nodes, ids, advice=f"; ids may recur in other graphs only if {edges.path.name} has a 'graph' column"
+    )
     edge_index = find_known(edges, ids, home, *ends)
     sides = graph[edge_index]
     if (crossing := sides[0] != sides[1]).any():

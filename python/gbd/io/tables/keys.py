@@ -105,13 +105,18 @@ def found_by_name(keys: Sequence[Key], free: Mapping[int, str], where: str) -> d
     columns: dict[str, int] = {}
     open_keys = [key for key in keys if key.chosen is None]
     own_names = [(key, f"(?i:{key.name})") for key in open_keys]
-    for key, pattern in own_names + [(key, pattern) for key in open_keys for pattern in key.spellings]:
+    other_names = [(key, pattern) for key in open_keys for pattern in key.spellings]
+    for key, pattern in own_names + other_names:
         if key.name in columns:
             continue
-        fitting = [at for at, name in free.items() if at not in columns.values() and re.fullmatch(pattern, name)]
+        fitting = [
+            at for at, name in free.items() if at not in columns.values() and re.fullmatch(pattern, name)
+        ]
         if len(fitting) > 1:
             advice = f"name it with {option(key.option)}" if key.option else "rename the others"
-            raise DataError(f"{where}: the {key.name} could be {listed([free[at] for at in fitting])}; {advice}")
+            raise DataError(
+                f"{where}: the {key.name} could be {listed([free[at] for at in fitting])}; {advice}"
+            )
         if fitting:
             columns[key.name] = fitting[0]
     return columns

@@ -41,15 +41,16 @@ def distinct(column: Any) -> Distinct:
 
 
 def find_labels(sheet: Sheet) -> None:
-    """Labels under another name must not pass for a feature. If the table has nothing else, they are taken."""
+    """Labels under another name must not pass for a feature. If they stand alone, they are taken."""
     free = sheet.free_columns()
     like = [at for at in free if _LIKE_LABEL.search(sheet.names[at])]
     if "label" in sheet or sheet.options.label_column is not None or not like:
         return
     if len(free) > 1:
         raise DataError(
-            f"{sheet.path}: it has no column 'label', but {listed(sheet.names)}. If {shown(sheet.names[like[0]])} "
-            f"or another holds the labels, name it with {option('label_column')}; or else add an empty 'label'"
+            f"{sheet.path}: it has no column 'label', but {listed(sheet.names)}. "
+            f"If {shown(sheet.names[like[0]])} or another holds the labels, name it with "
+            f"{option('label_column')}; or else add an empty column 'label'"
         )
     sheet.take_as("label", "label", like[0])
 
@@ -89,8 +90,9 @@ def _refuse_names(sheet: Sheet, spellings: list[str], which: Tensor) -> None:
     are_names = len(counts) >= _FEWEST_NAMES and len(counts) > _SHARE_OF_NAMES * sum(counts)
     if are_names and not sheet.saved and sheet.options.label_column is None:
         raise DataError(
-            f"{sheet.path}: column {shown(sheet.names[sheet.keys['label']])} has another value in almost every "
-            f"row, so it holds no classes; name one of {listed(sheet.names)} with {option('label_column')}"
+            f"{sheet.path}: column {shown(sheet.names[sheet.keys['label']])} has another value in almost "
+            f"every row, so it holds no classes; name one of {listed(sheet.names)} "
+            f"with {option('label_column')}"
         )
 
 

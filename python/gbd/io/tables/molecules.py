@@ -1,14 +1,11 @@
 """A table with a column of SMILES, as a set of graphs."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from gbd.data.columns import take
 from gbd.data.graph_set import GraphSet
-from gbd.data.labels import UNLABELLED
 from gbd.data.molecules import SMILES, Molecules, parse_all
 from gbd.data.node_features import EDGE_LABELS, encode_categories, feature_fields
 from gbd.data.split import Split
@@ -40,8 +37,6 @@ def read(sheet: Sheet) -> GraphSet:
     options = sheet.options
     options.allow_only("a table of molecules", *_OPTIONS)
     check_options_were_used([sheet], labelled=[sheet])
-    if options.id_column is not None and "id" not in sheet:
-        raise DataError(f"{option('id_column')} is {shown(options.id_column)}, but the columns are {keys.listed(sheet.names)}")
     find_labels(sheet)
     (y, class_names), split, ids = read_labels(sheet), read_split(sheet), ids_of(sheet)
     molecules = parse_all(sheet[SMILES].to_pylist(), sheet.table.locate)
@@ -49,7 +44,10 @@ def read(sheet: Sheet) -> GraphSet:
     for at in sheet.free_columns():
         sheet.give_role(at, "attribute", "a molecule's features are its atoms")
     further = {sheet.names[at]: at for at, column in sheet.roles.items() if column.role == "attribute"}
-    attributes = {name: tuple(sheet.text(at).to_pylist()) for name, at in (further | {SMILES: sheet.keys[SMILES]}).items()}
+    attributes = {
+        name: tuple(sheet.text(at).to_pylist())
+        for name, at in (further | {SMILES: sheet.keys[SMILES]}).items()
+    }
     bonds = encode_categories(molecules.bonds) if molecules.bonds else None
     return GraphSet.from_edges(
         molecules.edge_index,
@@ -74,7 +72,9 @@ def _rows_that_parse(sheet: Sheet, molecules: Molecules) -> Tensor:
     parsed = molecules.sizes > 0
     if not parsed.any():
         column = shown(sheet.names[sheet.keys[SMILES]])
-        raise DataError(f"{sheet.path}: RDKit reads no molecule in column {column}; see {option('smiles_column')}")
+        raise DataError(
+            f"{sheet.path}: RDKit reads no molecule in column {column}; see {option('smiles_column')}"
+        )
     if not parsed.all():
         places = sheet.table.places()[~parsed.numpy()].tolist()
         listing = f"{sheet.table.unit} {', '.join(map(str, places))}"

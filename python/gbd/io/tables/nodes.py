@@ -34,7 +34,9 @@ class NodeTables:
         self.ids, self.path = main["id"], main.path
         for sheet in sheets:
             if "graph" in sheet:
-                raise DataError(f"{sheet.path}: it has a 'graph' column, but graphs.csv, with their labels, is missing")
+                raise DataError(
+                    f"{sheet.path}: it has a 'graph' column, but graphs.csv, with their labels, is missing"
+                )
             check_ids(sheet, sheet["id"])
         for sheet in sheets:
             if not any("label" in each for each in sheets):
@@ -45,7 +47,9 @@ class NodeTables:
     def _joined(self, sheet: Sheet) -> Joined:
         home = f"node {{}}: {self.path.name}, the first table of nodes, has no such id"
         (nodes,) = find_known(sheet, self.ids, home, sheet["id"]).long()
-        return Joined(sheet, nodes, torch.full((len(self.ids),), -1).index_copy_(0, nodes, torch.arange(len(sheet))))
+        return Joined(
+            sheet, nodes, torch.full((len(self.ids),), -1).index_copy_(0, nodes, torch.arange(len(sheet)))
+        )
 
     @cached_property
     def labels(self) -> Labels:
@@ -53,20 +57,27 @@ class NodeTables:
         if not labelled:
             return no_labels(self.tables[0].sheet, len(self.ids))
         if len(labelled) > 1:
-            raise DataError(f"{labelled[0].sheet.path} and {labelled[1].sheet.path.name} both have the labels")
+            raise DataError(
+                f"{labelled[0].sheet.path} and {labelled[1].sheet.path.name} both have the labels"
+            )
         y, names = read_labels(labelled[0].sheet)
         return y[labelled[0].rows].masked_fill(labelled[0].rows < 0, UNLABELLED), names
 
     @cached_property
     def values(self) -> list[Values]:
         """Of each table, by its own rows. The graph's features are theirs, side by side."""
-        return [read_values(each.sheet, categories=True, y=self.labels[0][each.nodes]) for each in self.tables]
+        return [
+            read_values(each.sheet, categories=True, y=self.labels[0][each.nodes]) for each in self.tables
+        ]
 
     def fields(self) -> dict[str, Any]:
-        (y, class_names), parts, attributes, split = self.labels, [], {}, None
+        (y, class_names), parts, split = self.labels, [], None
+        attributes: dict[str, Any] = {}
         for (sheet, nodes, rows), values in zip(self.tables, self.values, strict=True):
             if values.x is not None and (rows < 0).any():
-                raise DataError(f"{sheet.path}: it has features, but none for {shown(self.ids[first(rows < 0)].as_py())}")
+                raise DataError(
+                    f"{sheet.path}: it has features, but none for {shown(self.ids[first(rows < 0)].as_py())}"
+                )
             is_in_order = rows is nodes
             if values.x is not None:
                 parts.append(values.x if is_in_order else take(values.x, rows))

@@ -26,7 +26,9 @@ class ParquetTable(Grid):
         self.path, self.stored = path, _read(path)
         self.names = [name.strip() for name in self.stored.column_names]
         columns = [
-            each.cast(pa.float32(), safe=False) if _is_number(each.type) and not each.null_count else self.text(at)
+            each.cast(pa.float32(), safe=False)
+            if _is_number(each.type) and not each.null_count
+            else self.text(at)
             for at, each in enumerate(self.stored.columns)
         ]
         self._columns = pa.table(columns, names=[str(at) for at in range(len(columns))])
@@ -48,7 +50,9 @@ class ParquetTable(Grid):
             return pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(_EMPTY))
         except pa.ArrowException:
             name = shown(self.names[column])
-            raise DataError(f"{self.path}: column {name} holds {values.type}, which gbd cannot read") from None
+            raise DataError(
+                f"{self.path}: column {name} holds {values.type}, which gbd cannot read"
+            ) from None
 
     def rewritten(self, dropped: np.ndarray, edits: Mapping[int, Mapping[int, str]]) -> bytes:
         """Without some rows, and with other values, given as text by row and column."""
@@ -67,7 +71,9 @@ def _read(path: Path) -> Any:
     try:
         schema = pq.read_schema(path)
         # Text stays a dictionary at first, so that a long value in many rows is measured before it is copied.
-        file = pq.ParquetFile(path, read_dictionary=[each.name for each in schema if not each.type.num_fields])
+        file = pq.ParquetFile(
+            path, read_dictionary=[each.name for each in schema if not each.type.num_fields]
+        )
         check_limit("features", file.metadata.num_columns)
         groups = [file.metadata.row_group(at) for at in range(file.metadata.num_row_groups)]
         values = sum(group.column(at).num_values for group in groups for at in range(group.num_columns))

@@ -113,7 +113,9 @@ class Sheet:
             return False
         if len(keys) == 1:  # an id, and then numbers
             is_named = not fields[0] or re.fullmatch("|".join(keys[0].spellings) or "$^", fields[0])
-            return not is_named and len(fields) > 1 and all(as_number(each) is not None for each in fields[1:])
+            return (
+                not is_named and len(fields) > 1 and all(as_number(each) is not None for each in fields[1:])
+            )
         if all(as_number(each) is not None for each in fields[:2]):
             return True
         if self._node_ids is not None:
@@ -166,13 +168,16 @@ class Sheet:
 def check_options_were_used(sheets: Sequence[Sheet], labelled: Sequence[Sheet]) -> None:
     """A misspelt column must not pass in silence. `labelled` are the sheets that may hold labels."""
     options, names = sheets[0].options, [name for sheet in sheets for name in sheet.names]
-    for setting, key in (("label_column", "label"), ("split_column", "split")):
-        if (chosen := getattr(options, setting)) is not None and not any(key in each for each in labelled):
-            has = listed([name for sheet in labelled for name in sheet.names])
+    for key in ("label", "split", "id"):
+        setting, among = f"{key}_column", sheets if key == "id" else labelled
+        if (chosen := getattr(options, setting)) is not None and not any(key in each for each in among):
+            has = listed([name for sheet in among for name in sheet.names])
             raise DataError(f"{option(setting)} is {shown(chosen)}, but the columns are {has}")
     for name in options.ignore_columns:
         if not any(columns_called(name, sheet.names) for sheet in sheets):
-            raise DataError(f"{option('ignore_columns')} has {shown(name)}, but the columns are {listed(names)}")
+            raise DataError(
+                f"{option('ignore_columns')} has {shown(name)}, but the columns are {listed(names)}"
+            )
 
 
 def reading_of(sheets: Sequence[Sheet], *notes: str) -> dict[str, Any]:

@@ -27,7 +27,9 @@ def read(path: Path, options: ReadOptions) -> Graphs:
     try:
         return graphs.read_files(TableFiles(path), options, path.stem)
     except MissingKey as error:
-        raise DataError(f"{error}. For molecules, see {option('smiles_column')}; for nodes, give the folder") from None
+        raise DataError(
+            f"{error}. For molecules, see {option('smiles_column')}; for nodes, give the folder"
+        ) from None
 
 
 def _has_nodes_beside(path: Path) -> bool:
