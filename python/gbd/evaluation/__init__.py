@@ -13,6 +13,7 @@ from gbd.defenses import Defense
 from gbd.errors import DataError, SettingError
 from gbd.evaluation import graph, node_protocols
 from gbd.evaluation.node import evaluate_nodes
+from gbd.evaluation.scaling import with_raw_columns_scaled
 from gbd.evaluation.victim import TRUSTED, Training, trained_victim
 from gbd.methods.method import Method
 from gbd.methods.registry import find
@@ -40,9 +41,13 @@ def protocol_name(data: Graphs, protocol: str | None = None) -> str:
 
 @torch_defaults()
 def prepare(data: D, seed: int = 0, protocol: str | None = None) -> tuple[D, Split]:
-    """Return the data and the split of a named protocol, by default the usual one for the task."""
+    """Return the data and the split of a named protocol, by default the usual one for the task.
+
+    Feature columns with large values, such as amounts and timestamps, are scaled by their training rows.
+    """
     protocol = protocol_name(data, protocol)
-    return _PREPARE[data.task](data, seed_number(seed), protocol)
+    data, split = _PREPARE[data.task](data, seed_number(seed), protocol)
+    return with_raw_columns_scaled(data, split), split
 
 
 @torch_defaults()

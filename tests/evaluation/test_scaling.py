@@ -1,0 +1,64 @@
+from math import asinh
+
+import pytest
+import torch
+
+import gbd
+from gbd.evaluation import prepare
+
+NAMES = ["amount", "flag", "share", "rare"]
+X = torch.tensor([[10, 1, 0.5, 0], [20, 0, -3, 0], [60, 1, 7, 400], [1e6, 0, 500, 0]])
+SCALED = [[asinh(-1), 1, 0.5, 0], [0, 0, -3, 0], [asinh(4), 1, 7, asinh(1)], [asinh(99_998), 0, 500, 0]]
+
+
+def nodes(x, **fields):
+    split = gbd.Split([0, 1, 2], test=[3])
+    return gbd.NodeGraph.from_edges([[0], [1]], x=x, y=[0, 1, 0, 1], split=split, **fields)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize("task", ["node", "graph"])
+def test_the_training_rows_alone_decide(task, sparse):
+    x = X.to_sparse() if sparse else X
+    graphs = gbd.GraphSet.from_edges(
+        [[0], [1]], [0, 2, 3, 4], x=x, y=[0, 1, 0], split=gbd.Split([0, 1], test=[2])
+    )
+    data = nodes(x) if task == "node" else graphs
+    scaled, _ = prepare(data, protocol="own")
+    torch.testing.assert_close(scaled.x.to_dense(), torch.tensor(SCALED))
+    assert scaled.x.to_dense()[:, 1:3].equal(X[:, 1:3])
+    assert (scaled.x.is_sparse, data.x.to_dense().equal(X)) == (sparse, True)
+    assert scaled.notes[-1].endswith("training rows: 0, 3")
+    scaled.check_shapes()
+
+
+def test_a_constant_column_becomes_zero():
+    assert prepare(nodes(torch.full((4, 1), 1.6e9)), protocol="own")[0].x.tolist() == [[0]] * 4
+
+
+def test_integer_codes_stay_and_integer_counts_do_not():
+    codes, counts = (nodes(torch.tensor([[6], [8], [most], [1]])) for most in (118, 50_000))
+    assert prepare(codes, protocol="own")[0].fingerprint == codes.fingerprint
+    assert (counts.integer_fields, prepare(counts, protocol="own")[0].integer_fields) == (("x",), ())
+
+
+def test_what_is_fitted_on_scaled_columns_refuses_raw_ones():
+    raw = nodes(X, feature_names=NAMES)
+    data, split = prepare(raw, protocol="own")
+    assert data.feature_names == ("amount (scaled)", "flag", "share", "rare (scaled)")
+    for use in (
+        gbd.defenses.Prune().fit(data, split).filter,
+        gbd.train("gcn", data, split, epochs=1).predict,
+    ):
+        with pytest.raises(gbd.DataError, match=r"no feature 'amount \(scaled\)'"):
+            use(raw)
+
+
+@pytest.mark.parametrize("telling", ["amount", "time"])
+def test_a_victim_learns_from_amounts_and_timestamps(telling):
+    y, noise = torch.arange(600) % 2, torch.randn(2, 600, generator=torch.Generator().manual_seed(0))
+    amount = (5 + 2 * (noise[0] + 5 * y * (telling == "amount"))).exp()
+    time = 1.6e9 + 1e6 * (noise[1] + 5 * y * (telling == "time"))
+    data, split = prepare(gbd.NodeGraph.from_edges([[0], [2]], x=torch.stack([amount, time], 1), y=y))
+    predicted = gbd.train("gcn", data, split, epochs=60).predict(data, split.test).argmax(1)
+    assert (predicted == y[split.test]).float().mean() > 0.9
