@@ -14,10 +14,11 @@ from gbd._utils.numbers import seed_number
 from gbd._utils.subclasses import class_path
 from gbd.archive import PathLike, State, save_state
 from gbd.archive.state import check_holds_no_other, state_bytes
-from gbd.data import Split
+from gbd.data import Graphs, Split
 from gbd.data.alignment import aligned_with
 from gbd.data.graphs import check_trainable
 from gbd.errors import DataError, SettingError
+from gbd.methods.filtering import Filtering
 from gbd.methods.signal import Signal, changes, checked, count, for_each_example, pruned
 from gbd.methods.view import Data, View, restrict, without_labels
 from gbd.training import Fit, train
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from gbd.methods.defense import Defense
 
 D = TypeVar("D", bound=Data)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -123,16 +125,25 @@ class Guard:
             return checked(self.defense.inspect(self.state, without_labels(data)), data)
 
     @torch_defaults()
-    def filter(self, data: D) -> D:
+    def filter(self, data: T) -> T:
         """`data` without its suspect edges and features, for inference. Every node and graph stays.
 
         Named features become those of the training data. The result's `notes` end with what was changed.
+        A PyG `Data` or `Batch`, or a list of them, comes back as such, with its own edges and columns.
         """
-        data = self._aligned(data)
-        signals = self.inspect(data)
-        if not (said := changes(data, signals)):
-            return data
-        return cast(D, pruned(data, signals).trusted_replace(notes=(*data.notes, *said)))
+        if not isinstance(data, Graphs):
+            from gbd.methods.pyg_filter import filtered  # PyG is slow to import
+
+            return cast(T, filtered(data, type(self.data), lambda each: self.filtering(each).cleaning))
+        aligned = self._aligned(cast(Data, data))
+        signals = self.inspect(aligned)
+        if not (said := changes(aligned, signals)):
+            return cast(T, aligned)
+        return cast(T, pruned(aligned, signals).trusted_replace(notes=(*aligned.notes, *said)))
+
+    def filtering(self, data: Data) -> Filtering:
+        """What `filter` would do to `data`. Its `changes()` lists each cut edge and overwritten value."""
+        return Filtering(data, self.inspect(data), self.data.matched_names)
 
     @property
     def filters(self) -> bool:

@@ -96,11 +96,11 @@ def mended(data: D, signals: list[Signal]) -> D:
     """With the features that the signals reset."""
     for signal in signals:
         if signal.reset is not None and signal.flags.any():
-            data = data.trusted_replace(x=with_entries(data.x, _flagged_nodes(signal, data), *signal.reset))
+            data = data.trusted_replace(x=with_entries(data.x, flagged_nodes(signal, data), *signal.reset))
     return data
 
 
-def _flagged_nodes(signal: Signal, data: Graphs) -> Tensor:
+def flagged_nodes(signal: Signal, data: Graphs) -> Tensor:
     if signal.unit == "edge":
         return data.edge_index[:, signal.flags].unique()
     flags = signal.flags[data.example_of_node] if signal.unit == "graph" else signal.flags
