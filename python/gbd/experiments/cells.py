@@ -109,7 +109,8 @@ def _starts(
     for key in ("dataset", "attack"):
         if key not in config:
             raise SettingError(f"{key} is missing: give a dataset and an attack, or a saved backdoor")
-    for loading in combinations({key: config[key] for key in ("dataset", *options.LOADING) if key in config}):
+    axes = {key: config[key] for key in ("dataset", *options.LOADING) if key in config}
+    for loading in combinations(axes | {key: [axes[key]] for key in options.LISTS if key in axes}):
         source = sources.dataset(loading.pop("dataset"), loading)
         labels = {"features": loading["features"]} if "features" in loading else {}
         yield _Start(source, sources(source), attacks, labels=labels)

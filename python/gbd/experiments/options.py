@@ -27,10 +27,31 @@ STUDY = {
     "device": Option("DEVICE", "cpu, cuda or cuda:N. Default: cpu."),
 }
 
-LOADING = {
-    "features": Option("KIND", "The node features: labels, attributes, both or degree."),
+# The fields of `gbd.io.ReadOptions`, which cannot be imported without torch.
+READING = {
+    "label_column": Option("NAME", "The column, array or attribute that holds the labels."),
+    "id_column": Option("NAME", "The column whose values the edges refer to."),
+    "edge_columns": Option("FROM,TO", "The two columns that hold the ends of each edge."),
+    "smiles_column": Option("NAME", "The column that holds the molecules."),
+    "split_column": Option("NAME", "The column that says train, val or test, or the number of a split."),
+    "ignore_columns": Option("NAME,...", "Columns, arrays or attributes that are not to be features."),
+    "nodes_file": Option("FILE,...", "The table of nodes in the folder. Several are joined by id."),
+    "edges_file": Option("FILE", "The table of edges in the folder."),
+    "unlabelled": Option("LABEL,...", "Labels that mean no label, such as unknown or -100."),
+    "missing": Option("RULE", "For an empty cell among numbers: refuse (the default), zero or median."),
+    "unlisted": Option(
+        "RULE", "For an edge to a node that is not listed: refuse (the default), drop or add."
+    ),
     "repeats": Option("RULE", "For a repeated edge whose values differ: refuse (the default), or first."),
 }
+
+LOADING = {"features": Option("KIND", "The node features: labels, attributes, both or degree."), **READING}
+
+LISTS = ("edge_columns", "ignore_columns", "nodes_file", "unlabelled")
+"""The keys for which a list is one value, and no axis."""
+
+RECORDED = {key: f"data.{key}" for key in READING if key != "repeats"}
+"""The key in a record for each option that says what the files mean."""
 
 TRAINING = {
     "epochs": Option("N", "The most epochs to train for."),

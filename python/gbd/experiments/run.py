@@ -86,6 +86,7 @@ class Run:
             **{f"{role}.{name}": value for role, each in settings.items() for name, value in each.items()},
             **{f"{role}_caveat": each.caveat for role, each in methods.items() if each.caveat},
             **{key: value for key, value in self.settings.items() if key not in self.training},
+            **self.source.reading,
             "data.fingerprint": self.source.fingerprint,
             **({"backdoor.fingerprint": self.source.key} if self.source.saved else {}),
             **{f"{role}.code": code_fingerprint(code) for role, code in self.user_code().items()},

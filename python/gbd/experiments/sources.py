@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from gbd.archive import digest
 from gbd.attacks import Backdoor
 from gbd.data import Graphs
 from gbd.errors import DataError, SettingError
+from gbd.experiments.options import LISTS, RECORDED
 from gbd.io import load
 
 
@@ -24,6 +25,8 @@ class Source:
     name: str
     place: str
     saved: bool = False
+    reading: dict[str, str] = field(default_factory=dict, hash=False)
+    """The options that its files were read with, as a record has them."""
 
 
 class Sources:
@@ -44,7 +47,7 @@ class Sources:
             place = data.fingerprint
         elif isinstance(given, str | PathLike):
             where = Path(given).resolve() if Path(given).exists() else str(given).lower()
-            place = " ".join([str(where), *(f"{key}={value}" for key, value in loading.items())])
+            place = " ".join([str(where), *(f"{key}={value!r}" for key, value in loading.items())])
             if place not in self._loaded:
                 self._loaded[place] = load(given, **loading)
             data = self._loaded[place]
@@ -54,7 +57,7 @@ class Sources:
                 "convert PyG data with gbd.GraphSet.from_pyg or gbd.NodeGraph.from_pyg"
             )
         key = f"{data.fingerprint} {data.name} {data.published} {','.join(data.integer_fields)}"
-        source = Source(key, data.fingerprint, data.name, place)
+        source = Source(key, data.fingerprint, data.name, place, reading=_recorded_options(data))
         self._content[source.key] = data
         return source
 
@@ -75,3 +78,11 @@ class Sources:
             # Degree features are capped on each seed's split, and must not tell the seeds of a study apart.
             content = [data.edge_index, data.y, None if data.degree_features else data.x]
             yield Source(key, digest({"data": content}), data.name, str(file), saved=True), backdoor
+
+
+def _recorded_options(data: Graphs) -> dict[str, str]:
+    return {
+        RECORDED[key]: ",".join(value) if key in LISTS else value
+        for key, value in data.read_options.items()
+        if key in RECORDED
+    }

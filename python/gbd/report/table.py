@@ -9,18 +9,18 @@ from typing import Any
 from gbd._utils.printable import printable
 from gbd._utils.words import suggestion
 from gbd.experiments.folder import Record
-from gbd.experiments.options import EVALUATION
+from gbd.experiments.options import EVALUATION, RECORDED
 from gbd.report.estimates import Estimate, estimate
 
 NAMES = ("dataset", "model", "attack", "defense")
-_PLAIN_SETTINGS = (*NAMES, "protocol", "device", *EVALUATION)
+_PLAIN_SETTINGS = (*NAMES, "protocol", "device", *EVALUATION, *RECORDED.values())
 _ROLES = ("attack", "defense", "train")
 # Settings that only some methods of a role have, though their names do not start with it.
 _ROLE_OF = {"trusted": "defense"}
 # What can differ under one name, with that name.
 _ORIGINS = {
     "saved": [],
-    "data.fingerprint": ["dataset", "features", "saved"],
+    "data.fingerprint": ["dataset", "features", "saved", *RECORDED.values()],
     "attack.code": ["attack"],
     "defense.code": ["defense"],
     "model.code": ["model"],
@@ -149,7 +149,7 @@ class Table:
     def comparisons(self) -> Iterator[Comparison]:
         """Every two choices on the same data, and each value of a number against the one before it."""
         for key in self.axes:
-            if key in ("dataset", "data.fingerprint"):
+            if key in ("dataset", "data.fingerprint", RECORDED["label_column"]):
                 continue
             # Two methods need agree only in the settings that both have.
             loose = [axis for axis in self.axes if axis.startswith(f"{key}.") or _ROLE_OF.get(axis) == key]
