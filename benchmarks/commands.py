@@ -29,6 +29,10 @@ def _file(kind: str, name: str) -> Path:
             path = raw_copy(f"{name} molecules") / f"{name} molecules"
         case "saved":
             poisoned(name).save(path)
+        case "guard":
+            gbd.audit(poisoned(name).data).guard.save(path)
+        case "out":
+            path = path.with_suffix(".npz")
         case "poisoned":
             gbd.save(poisoned(name).data, path := path.with_suffix(".npz"))
     return path
@@ -51,6 +55,7 @@ class Commands(Comparison):
             for line in (
                 "info {}",
                 "audit poisoned:{}",
+                "filter guard:{0} poisoned:{0} --out out:{0}",
                 f"run --dataset {{}} {_FIXED_EPOCHS}",
                 "sweep study:{}",
                 "reproduce ld-table-2 --quick --dataset {}",

@@ -34,6 +34,7 @@ def gbd_says(capsys):
         ("reproduce", 0, "long-distance"),
         ("run --dataset NCI1 --selct confidence", 2, "unknown option --selct; did you mean '--select'?"),
         ("run --attack ugab", 2, "did you mean 'ugba'?"),
+        ("filter --help", 0, "--label-column NAME"),
         ("reproduce long-distnce", 2, "did you mean 'long-distance'?"),
     ],
 )

@@ -2,12 +2,16 @@
 
 from gbd._utils.global_state import torch_defaults
 from gbd._utils.printable import printable
+from gbd._utils.words import abridged
 from gbd.auditing.defense import Audit, audit_for
 from gbd.auditing.findings import Findings
 from gbd.data import Split
 from gbd.data.graphs import check_graphs
 from gbd.errors import DataError
+from gbd.io.options import option
 from gbd.methods.view import Data
+
+_NAMED_COLUMNS = 40
 
 
 @torch_defaults()
@@ -17,8 +21,7 @@ def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
     Every label counts as a training label, unless a `split` says which do.
     """
     check_graphs(data)
-    if len(data.y[data.y >= 0].unique()) < 2:
-        raise DataError(f"data needs labels of at least two classes to be audited, and {data.name} has not")
+    _check_labels(data)
     guard = Audit().fit(data, Split(data.y >= 0) if split is None else split, seed)
     detector = audit_for(data)
     suspects = sorted(detector.suspects(guard), key=lambda suspect: (-suspect.score, suspect.index))
@@ -31,3 +34,14 @@ def audit(data: Data, split: Split | None = None, seed: int = 0) -> Findings:
         guard=guard,
         cleaning=detector.cleaning(guard, suspects),
     )
+
+
+def _check_labels(data: Data) -> None:
+    classes = len(data.y[data.y >= 0].unique())
+    need = f"data needs labels of at least two classes to be audited, and {data.name} has"
+    if classes == 1:
+        raise DataError(f"{need} only one")
+    if classes == 0:
+        names = [column.name for column in data.columns] or data.feature_names or ()
+        listed = f"; the columns are {abridged(list(map(repr, names)), _NAMED_COLUMNS)}" if names else ""
+        raise DataError(f"{need} none: name their column with {option('label_column')}{listed}")

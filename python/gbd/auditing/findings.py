@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from torch import Tensor
 
+from gbd.auditing.unseen import unseen_columns
 from gbd.data.cleaning import Cleaning
+from gbd.data.roles import ColumnRole
 from gbd.methods.guard import Guard
 
 Verdict = Literal["suspicious", "no_evidence"]
@@ -69,6 +71,11 @@ class Findings:
         """The likely target class, as the data names it."""
         return None if self.target is None else self.guard.data.class_names[self.target]
 
+    @property
+    def unseen_columns(self) -> list[ColumnRole]:
+        """What the audit did not look at: attributes, ignored columns and the features of the edges."""
+        return unseen_columns(self.guard.data)
+
     @cached_property
     def cleaned(self) -> Any:
         """The data after each suspect's `action`."""
@@ -86,6 +93,7 @@ class Findings:
             "target_name": self.target_name,
             "summary": self.summary,
             "caveat": CAVEAT,
+            "unseen_columns": [column._asdict() for column in self.unseen_columns],
             "suspects": [{**asdict(suspect), "nodes": list(suspect.nodes)} for suspect in self.suspects],
         }
 

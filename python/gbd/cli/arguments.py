@@ -11,6 +11,7 @@ from gbd.experiments import options
 from gbd.methods import registry
 
 _RESERVED = ("help", "json", "traceback", "quick", "dry_run")
+_READING = "how to read the data"
 _FORMATS = ("npz", "csv", "tu")
 
 
@@ -51,7 +52,8 @@ def _study(parser: Parser, shown: bool) -> None:
         parser.study_keys(keys, title if shown else None)
 
     parser.option("dry_run", "Check the study and list its runs, but run none.", action="store_true")
-    section("what to run (commas make a list, as in --k 3,5)", options.STUDY | options.LOADING)
+    section("what to run (commas make a list, as in --k 3,5)", options.STUDY)
+    section(_READING, options.LOADING)
     parser.study_keys(options.RUNNER, "where to run it")
     section("the victim's training and evaluation", options.TRAINING | options.EVALUATION)
 
@@ -93,18 +95,36 @@ def _reproduce(parser: Parser) -> None:
 
 def _info(parser: Parser) -> None:
     parser.usage = f"{parser.prog} DATA [options]"
+    _data(parser)
+
+
+def _data(parser: Parser) -> None:
     parser.add_argument("data", metavar="DATA", help=options.STUDY["dataset"].help)
-    for key, option in options.LOADING.items():
-        parser.option(key, option.help, metavar=option.value)
+    parser.loading_options(_READING)
+
+
+def _copy_format(parser: Parser) -> None:
+    parser.option("format", "The copy's format. Default: by the ending of OUT, else csv.", choices=_FORMATS)
 
 
 def _audit(parser: Parser) -> None:
     _info(parser)
     parser.option("clean", "Write a cleaned copy here, and its changes to OUT.removed.csv.", metavar="OUT")
-    parser.option("format", "The copy's format. Default: by the ending of OUT, else csv.", choices=_FORMATS)
+    _copy_format(parser)
     parser.option("out", "A folder for an HTML page, all scores, the suspects and the guard.", metavar="DIR")
     parser.option("seed", "The seed of its random draws. Default: 0.", type=int, default=0, metavar="N")
     parser.epilog = "The exit status is 1 if the data is suspicious, 0 for no evidence, and 2 for an error."
+
+
+def _filter(parser: Parser) -> None:
+    parser.usage = "gbd filter GUARD DATA --out OUT [options]"
+    parser.add_argument("guard", metavar="GUARD", help="A saved guard, such as an audit's audit-guard.gbd.")
+    _data(parser)
+    copy = "Write the filtered copy here, and its changes to OUT.removed.csv."
+    parser.option("out", copy, metavar="OUT", required=True)
+    _copy_format(parser)
+    parser.option("defense", "The class that made the guard, if it is your own.", metavar="module:Class")
+    parser.epilog = "The exit status is 0, whether or not the guard changes anything, and 2 for an error."
 
 
 def _report(parser: Parser) -> None:
@@ -130,6 +150,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "demo": ("Run a graph study and a node study on synthetic data, offline.", _demo),
     "info": ("Describe a data set.", _info),
     "audit": ("Look for a backdoor in a data set, and clean it.", _audit),
+    "filter": ("Apply a saved guard to new data, and list what it changed.", _filter),
     "run": ("Run an attack, and a defense if you name one.", _run),
     "sweep": ("Run the study in a TOML file, or what is left of it.", _sweep),
     "reproduce": ("Run a paper's study, and report it beside the published figures.", _reproduce),

@@ -4,7 +4,7 @@ import os
 import shlex
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gbd
 from gbd import experiments
@@ -13,6 +13,9 @@ from gbd.cli.answer import FAILED, FOUND, Answer
 from gbd.errors import SettingError
 from gbd.experiments import options, presets
 from gbd.experiments.study import read_study
+
+if TYPE_CHECKING:
+    from gbd.data.cleaning import Cleaning
 
 
 def demo(arguments: Namespace) -> Answer:
@@ -25,7 +28,6 @@ def demo(arguments: Namespace) -> Answer:
 
 def audit(arguments: Namespace) -> Answer:
     from gbd.archive import ledger
-    from gbd.io.copies import keeps_format, write_cleaned
     from gbd.io.target import check_target, lies_in, resolved
     from gbd.report.audit import PAGE, as_files, as_text, suspects_csv
 
@@ -34,10 +36,7 @@ def audit(arguments: Namespace) -> Answer:
     out, clean = (path and resolved(path) for path in (arguments.out, arguments.clean))
     if out and out.is_file():
         raise SettingError(f"--out must be a folder, and {arguments.out} is a file")
-    # The audit reads no edge's values, and a copy in the data's own format keeps every row.
-    data = _load(arguments, repeats="first")
-    if clean and not keeps_format(data, clean, arguments.format):
-        data = _load(arguments)
+    data = _load_to_copy(arguments, clean)
     for name, folder in (("the data", data.origin), ("the cleaned copy", clean)):
         if out and folder and lies_in(out, Path(folder)):
             raise SettingError(f"--out must be outside {name}, which is {folder}")
@@ -50,11 +49,8 @@ def audit(arguments: Namespace) -> Answer:
         if out:
             ledger.check_files(out, files := as_files(findings))
         if clean:
-            removed = clean.with_name(f"{clean.name}.removed.csv")
-            ledger.check_files(clean.parent, listing := {removed.name: suspects_csv(findings)})
-            said = write_cleaned(findings.cleaning, clean, arguments.format)
-            ledger.write_files(clean.parent, listing)
-            notes += f"Wrote {clean}. Its changes, {len(findings.suspects)} in all, are in {removed}.", *said
+            listing, count = suspects_csv(findings), len(findings.suspects)
+            notes += _write_copy(findings.cleaning, clean, arguments.format, listing, count)
         if out:
             ledger.write_files(out, files)
             notes.append(f"Wrote {out / PAGE}, with the scores, suspects and guard beside it.")
@@ -62,11 +58,30 @@ def audit(arguments: Namespace) -> Answer:
     return Answer(findings.to_json(), lambda: as_text(findings), notes, status=status)
 
 
+def filter(arguments: Namespace) -> Answer:
+    from gbd.io.target import check_target, resolved
+    from gbd.report.changes import as_json, as_text, changes_csv
+
+    _import_own_class(arguments.defense)
+    guard, out = gbd.defenses.load(arguments.guard), resolved(arguments.out)
+    data = _load_to_copy(arguments, out)
+    check_target(data, out)
+    with working("Filtering"):
+        filtering = guard.filtering(data)
+        changes = filtering.changes()
+    notes = [*data.notes, *filtering.notes]
+    if not guard.filters:
+        notes.append(f"The defense {guard.defense.label()} has no filter, so this guard changes no data.")
+    with working("Writing"):
+        notes += _write_copy(filtering.cleaning, out, arguments.format, changes_csv(changes), len(changes))
+    return Answer(as_json(data, changes), lambda: as_text(data, changes), notes)
+
+
 def info(arguments: Namespace) -> Answer:
-    from gbd.report.text import as_facts
+    from gbd.report.description import as_text
 
     facts = gbd.data.describe(_load(arguments))
-    return Answer(facts, lambda: as_facts(facts))
+    return Answer(facts, lambda: as_text(facts))
 
 
 def run(arguments: Namespace) -> Answer:
@@ -104,21 +119,50 @@ def report(arguments: Namespace) -> Answer:
 
 
 def export(arguments: Namespace) -> Answer:
-    from gbd.experiments.plugins import import_class
-
     if os.path.isdir(arguments.file):
         raise SettingError(f"{arguments.file} is a folder; give one of the saved attacks in it")
-    if arguments.attack and ":" in arguments.attack:
-        import_class(arguments.attack, Path.cwd())
+    _import_own_class(arguments.attack)
     with working("Exporting"):
         files = experiments.export(gbd.attacks.load(arguments.file), arguments.out, arguments.format)
     return Answer([str(file) for file in files], lambda: "\n".join(map(str, files)))
 
 
+def _import_own_class(name: str | None) -> None:
+    """A saved file never causes an import."""
+    from gbd.experiments.plugins import import_class
+
+    if name and ":" in name:
+        import_class(name, Path.cwd())
+
+
 def _load(arguments: Namespace, **defaults: Any) -> Any:
-    loading = defaults | {key: value for key in options.LOADING if (value := getattr(arguments, key))}
+    given = {key: value for key in options.LOADING if (value := getattr(arguments, key)) is not None}
     with working("Reading the data"):
-        return gbd.load(arguments.data, **loading)
+        return gbd.load(arguments.data, **(defaults | given))
+
+
+def _load_to_copy(arguments: Namespace, copy: Path | None) -> Any:
+    """Repeated edges may differ in their values, as a copy in the data's own format keeps every row."""
+    from gbd.io.copies import keeps_format
+
+    data = _load(arguments, repeats="first")
+    if copy and not keeps_format(data, copy, arguments.format):
+        return _load(arguments)
+    return data
+
+
+def _write_copy(
+    cleaning: "Cleaning", path: Path, format: str | None, listing: bytes, count: int
+) -> list[str]:
+    """The cleaned copy, and beside it the `listing` of its `count` changes. Returns notes."""
+    from gbd.archive import ledger
+    from gbd.io.copies import write_cleaned
+
+    removed = path.with_name(f"{path.name}.removed.csv")
+    ledger.check_files(path.parent, files := {removed.name: listing})
+    said = write_cleaned(cleaning, path, format)
+    ledger.write_files(path.parent, files)
+    return [f"Wrote {path}. Its changes, {count} in all, are in {removed}.", *said]
 
 
 def _start(study: "experiments.Sweep", arguments: Namespace, with_report: bool = False) -> Answer:

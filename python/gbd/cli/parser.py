@@ -1,6 +1,7 @@
 """An argparse parser whose refusals are one line, and whose options can be the keys of a study."""
 
 import argparse
+import csv
 import json
 import os
 import re
@@ -38,6 +39,13 @@ class Parser(argparse.ArgumentParser):
         self._flags.append(f"--{key.replace('_', '-')}")
         shown = argparse.SUPPRESS if text is None else text.replace("%", "%%")
         (group or self).add_argument(self._flags[-1], help=shown, **settings)
+
+    def loading_options(self, title: str) -> None:
+        """The options of `gbd.load`, for a command that reads one data set."""
+        group = self.add_argument_group(title)
+        for key, option in options.LOADING.items():
+            as_list = {"action": "extend", "type": _names} if key in options.LISTS else {}
+            self.option(key, option.help, group, metavar=option.value, **as_list)
 
     def study_keys(self, keys: Mapping[str, Option | None], title: str | None = None) -> None:
         """Options that become keys of the study, shown under `title`. Commas or repeats make an axis."""
@@ -105,8 +113,19 @@ def _methods(config: Mapping[str, Any]) -> list[tuple[registry.Kind, str]]:
 def _values(key: str, text: str) -> list[Any]:
     if key in _TEXTS or (key in _PATHS and os.path.exists(text)):
         return [text]
+    if key in options.LOADING:
+        return _names(text)
     pieces = [piece.strip() for piece in text.split(",")]
     return pieces if key in options.STUDY else [_number_or_text(piece) for piece in pieces]
+
+
+def _names(text: str) -> list[str]:
+    """As in a CSV file, a name that holds a comma stands in double quotes."""
+    try:
+        names = next(csv.reader([text], skipinitialspace=True))
+    except csv.Error:  # a line break, which is then part of the one name
+        return [text]
+    return [name.strip() for name in names] or [""]
 
 
 def _number_or_text(text: str) -> Any:

@@ -8,7 +8,7 @@ from gbd.data.node_features import feature_choices
 
 
 def describe(data: Graphs) -> dict[str, Any]:
-    """Sizes, classes, the source of the features and what was changed in reading, as JSON values."""
+    """Sizes, classes, the source of the features, each column's role and the notes, as JSON values."""
     unlabelled, *counts = (data.y + 1).bincount(minlength=data.num_classes + 1).tolist()
     facts = {
         "name": data.name,
@@ -35,4 +35,4 @@ def describe(data: Graphs) -> dict[str, Any]:
         }
     if data.split is not None:
         facts["split"] = {part: len(ids) for part, ids in data.split.to_state().items()}
-    return {**facts, "notes": list(data.notes)}
+    return {**facts, "columns": [column._asdict() for column in data.columns], "notes": list(data.notes)}

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gbd._utils.printable import printable
+from gbd._utils.words import abridged
 from gbd.archive.ledger import Files
 from gbd.auditing.findings import CAVEAT, Findings, Suspect
 from gbd.report.grids import Grid
@@ -10,7 +11,9 @@ from gbd.report.sheets import as_csv
 from gbd.report.text import as_plain
 
 PAGE = "audit.html"
+NO_IDS = "The data has no ids of its own, so these are places, counted from 0."
 _PRINTED_SUSPECTS = 10
+_PRINTED_COLUMNS = 20
 _SUSPECT_COLUMNS = ("id", "role", "score", "action", "nodes", "reason")
 
 
@@ -29,13 +32,19 @@ def suspects_grid(findings: Findings, most: int) -> Grid:
     caption = f"Suspects: {len(findings.suspects)}" + (
         f". The first {most}:" if len(findings.suspects) > most else ""
     )
-    notes = ["The data has no ids of its own, so these are places, counted from 0."]
-    return Grid(caption, header, lines, len(header), notes if findings.guard.data.ids is None else [])
+    return Grid(caption, header, lines, len(header), [NO_IDS] if findings.guard.data.ids is None else [])
+
+
+def unseen_sentence(findings: Findings, most: int) -> str:
+    """Empty if the audit looked at every column."""
+    names = [f"{column.name} ({column.file or column.detail})" for column in findings.unseen_columns]
+    return printable(f"The audit did not look at: {abridged(names, most)}.") if names else ""
 
 
 def as_text(findings: Findings) -> str:
     rest = as_plain(suspects_grid(findings, _PRINTED_SUSPECTS)) if findings.suspects else CAVEAT
-    lines = [headline(findings), findings.summary, "", *rest.split("\n")]
+    unseen = unseen_sentence(findings, _PRINTED_COLUMNS)
+    lines = [headline(findings), findings.summary, *([unseen] if unseen else []), "", *rest.split("\n")]
     return "\n".join(map(printable, lines))
 
 

@@ -9,11 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from gbd.auditing.findings import CAVEAT, Findings, Sketch
-from gbd.report.audit import headline, suspects_grid
+from gbd.report.audit import headline, suspects_grid, unseen_sentence
 from gbd.report.figures import GREY, Plot, colour, draw_edges, legend, panels
 from gbd.report.html import fill
 
 _LISTED_SUSPECTS = 500
+_LISTED_COLUMNS = 200
 _BINS = 40
 _LONGEST_LABEL = 16
 _PLAIN, _SUSPECT = GREY, colour(1)
@@ -34,6 +35,7 @@ def as_html(findings: Findings) -> str:
         title=headline(findings),
         findings=findings,
         caveat=CAVEAT,
+        unseen=unseen_sentence(findings, _LISTED_COLUMNS),
         suspects=suspects_grid(findings, _LISTED_SUSPECTS),
         images=[(plot.caption, plot.render("svg")["svg"]) for plot in plots],
     )
