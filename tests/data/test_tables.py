@@ -101,7 +101,7 @@ def test_files_and_columns_can_be_named(load):
         (with_column("v", "[1 2]", "[1 2]", "[1]", "[1 2]"), {}, "line 4: column 'v' .* not 2 numbers"),
         (with_column("train_mask", 1, 0, 2, 0), {}, "line 4: column 'train_mask' has '2'"),
         (
-            {"nodes.csv": "id,Label\n" + "".join(f"{at},User {at}\n" for at in ["a", "Zoë", "c", "d", "e", "f"])},
+            {"nodes.csv": "id,Label\na,Ann\nZoë,Zoë\nc,Cy\nd,Di\ne,Ed\nf,Fay\n"},
             {},
             "no classes",
         ),

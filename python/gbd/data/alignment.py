@@ -16,6 +16,7 @@ from gbd.data.columns import take
 from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, side_by_side, sparse_matrix
 from gbd.data.graphs import Graphs
 from gbd.data.node_features import Named, one_hot_of
+from gbd.data.scales import go_by_place, raw_columns, scaled
 from gbd.errors import DataError
 
 D = TypeVar("D", bound=Graphs)
@@ -24,7 +25,10 @@ Names = Sequence[str] | None
 
 def aligned(data: D, names: Names) -> D:
     """With the node features `names`."""
-    if names is None or (own := data.matched_names) in (None, names := tuple(names)):
+    if names is None or data.matched_names == (names := tuple(names)):
+        return data
+    data = _scaled_like(data, names)
+    if data.matched_names == names or go_by_place(data.matched_names, names):
         return data
     x, own = _with_categories_of(data, names)
     if (data.degree_features or not own) and names == degree_names(len(names)):
@@ -33,6 +37,18 @@ def aligned(data: D, names: Names) -> D:
     source = "given" if data.degree_features else data.feature_source
     return data.trusted_replace(
         x=_rearranged(x, own, names, "feature"), feature_names=names, feature_source=source
+    )
+
+
+def _scaled_like(data: D, names: tuple[str, ...]) -> D:
+    if not (scales := dict(raw_columns(data, names).values())):
+        return data
+    own = data.feature_names or ()
+    renamed = tuple(scales[place].name if place in scales else name for place, name in enumerate(own))
+    return data.trusted_replace(
+        x=scaled(data.x, scales),
+        feature_names=names if go_by_place(data.feature_names, names) else renamed,
+        integer_fields=tuple(field for field in data.integer_fields if field != "x"),
     )
 
 

@@ -49,7 +49,7 @@ def parse_all(smiles: Sequence[str], locate: Callable[[int], str]) -> Molecules:
     with _chemistry() as chem:
         # Unbound methods under `map` take half the time of a loop over RDKit's own sequences.
         for text in smiles:
-            molecule = chem.MolFromSmiles(text) or chem.Mol()
+            molecule = _without_stereo(chem, text) or chem.Mol()
             bonds = list(map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())))
             sizes.append(molecule.GetNumAtoms())
             bond_counts.append(len(bonds))
@@ -62,6 +62,14 @@ def parse_all(smiles: Sequence[str], locate: Callable[[int], str]) -> Molecules:
     edge_index = np.array([starts, ends], np.int64) + (atoms.cumsum() - atoms).repeat(bond_counts)
     bond_names = tuple(map(names.__getitem__, kinds))
     return Molecules(torch.from_numpy(atoms), tuple(elements), torch.from_numpy(edge_index), bond_names)
+
+
+def _without_stereo(chem: Any, text: str) -> Any:
+    """`MolFromSmiles`, less the quarter of its time that goes to stereochemistry."""
+    molecule = chem.MolFromSmiles(text, sanitize=False)
+    if molecule is not None and molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
+        return chem.MolFromSmiles(text)  # which also removes the hydrogens
+    return None if molecule is None or chem.SanitizeMol(molecule, catchErrors=True) else molecule
 
 
 def scaffold_split(data: GraphSet, fractions: Sequence[float]) -> Split:

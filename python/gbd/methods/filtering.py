@@ -14,6 +14,7 @@ from gbd.data import GraphSet
 from gbd.data.categories import category_of
 from gbd.data.cleaning import Cleaning
 from gbd.data.entries import changed_entries
+from gbd.data.scales import go_by_place, raw_columns
 from gbd.kernels import prune
 from gbd.methods.signal import Signal, cuts, flagged_nodes, mended
 
@@ -88,10 +89,17 @@ class Filtering:
 
     def _by_own_columns(self, signal: Signal) -> Signal:
         own, fitted = self.data.matched_names, self.fitted_names
-        if own is None or fitted is None or own == fitted:
+        if fitted is None or own == fitted:
             return signal
         columns, values = _block(signal, self.data)
-        places = {name: place for place, name in enumerate(own)}
+        raw, values = raw_columns(self.data, tuple(fitted)), values.clone()
+        for at, column in enumerate(columns.tolist()):
+            if column in raw:
+                values[:, at] = raw[column].scale.undone(values[:, at])
+        if own is None or go_by_place(own, tuple(fitted)):
+            return replace(signal, reset=(columns, values))
+        places = {each.scale.name: each.place for each in raw.values()}
+        places |= {name: place for place, name in enumerate(own)}
         columns = columns.new_tensor([places.get(fitted[column], -1) for column in columns.tolist()])
         # A category that gets a value loses those that the guard has never seen.
         categories = {*map(category_of, self._names_set_by(signal))}

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gbd.data.cleaning import Cleaning
+from gbd.data.entries import changed_entries
 from gbd.io.formats.parts import SetRows
 
 
@@ -47,11 +48,6 @@ def renumbered(numbers: np.ndarray, dropped: np.ndarray, first: int = 0) -> np.n
 
 def overwritten(cleaning: Cleaning, width: int) -> Cells:
     """Among the `width` features that the files hold as numbers. Those come first."""
-    before, after = cleaning.data.x, cleaning.x
-    if cleaning.data.feature_source in ("labels", "degree"):
-        width = 0
-    difference = (after - before).to_sparse().coalesce()
-    rows, columns = difference.indices()[:, (difference.values() != 0) & (difference.indices()[1] < width)]
-    distinct, place = rows.unique(return_inverse=True)
-    values = after.index_select(0, distinct).to_dense()[place, columns]
-    return Cells(rows.numpy(), columns.numpy(), values.numpy())
+    cells = changed_entries(cleaning.data.x, cleaning.x)
+    in_files = (cells.columns < width) & (cleaning.data.feature_source not in ("labels", "degree"))
+    return Cells(*(part[in_files].numpy() for part in cells))
