@@ -19,7 +19,7 @@ from gbd.methods.tuning import Tuned
 PAGE = Path(__file__).with_name("api.md")
 MODULES = [
     "gbd",
-    *(f"gbd.{name}" for name in ("data", "data.synthetic", "attacks", "defenses", "defenses.audit")),
+    *(f"gbd.{name}" for name in ("data", "data.synthetic", "io", "attacks", "defenses", "defenses.audit")),
     *(f"gbd.{name}" for name in ("evaluation", "training", "models", "experiments", "experiments.presets")),
     *(f"gbd.{name}" for name in ("report", "kernels", "reference")),
 ]

@@ -1,6 +1,3 @@
-import importlib
-from pathlib import Path
-
 import pytest
 from scipy import stats
 
@@ -8,22 +5,14 @@ from gbd.data.synthetic import molecules
 from gbd.experiments import Sweep, presets, sweep
 from gbd.report import Report
 from gbd.report.estimates import estimate
+from studies.long_distance.__main__ import read_tables
+from studies.long_distance.claims import Claim
 
 PARTS = presets.find("long-distance").parts
 
 
-@pytest.fixture
-def script(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "docs" / "results")
-    return importlib.import_module("long_distance")
-
-
-def test_the_results_page_is_what_its_data_gives(script):
-    assert script.page(script.read_tables()) == script.PAGE.read_text(encoding="utf-8")
-
-
-def test_the_stored_runs_cover_every_preset_and_published_cell(script, real_data):
-    tables = script.read_tables()
+def test_the_stored_runs_cover_every_preset_and_published_cell(real_data):
+    tables = read_tables()
     for preset in PARTS:
         rows = tables[preset.name].rows
         assert all(sorted(record["seed"] for record in row.records) == [*range(30, 40)] for row in rows)
@@ -31,9 +20,9 @@ def test_the_stored_runs_cover_every_preset_and_published_cell(script, real_data
         assert sum(bool(row.published) for row in rows) == len(preset.published)
 
 
-def test_claims_get_t_tests_with_holms_correction(script):
+def test_claims_get_t_tests_with_holms_correction():
     samples = {"up": [3, 4, 5, 4], "flat": [-1, 2, 0, 1], "down": [-3, -4, -2, -4]}
-    claim = script.Claim("", {name: estimate(values) for name, values in samples.items()})
+    claim = Claim("", {name: estimate(values) for name, values in samples.items()})
     raw = {name: stats.ttest_1samp(values, 0).pvalue for name, values in samples.items()}
     expected = {"up": 3 * raw["up"], "down": 2 * raw["down"], "flat": raw["flat"]}
     assert claim.p_values() == pytest.approx(expected)

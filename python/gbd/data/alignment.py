@@ -25,9 +25,9 @@ Names = Sequence[str] | None
 
 def aligned(data: D, names: Names) -> D:
     """With the node features `names`."""
-    if names is None or data.matched_names == (names := tuple(names)):
+    if names is None:
         return data
-    data = _scaled_like(data, names)
+    data = _scaled_like(data, names := tuple(names))
     if data.matched_names == names or go_by_place(data.matched_names, names):
         return data
     x, own = _with_categories_of(data, names)

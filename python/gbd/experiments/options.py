@@ -22,7 +22,7 @@ STUDY = {
     "seeds": Option("SEEDS", "Such as 7, 30-39 or 1,4,9. Each seed is one repetition. Default: 0."),
     "protocol": Option(
         "NAME",
-        "The split: stratified (the default for graphs), scaffold (molecules), inductive (for nodes), 80-20 (nodes only) or own.",
+        "The split: stratified (the default) or scaffold for graphs, inductive or 80-20 for nodes, or own.",
     ),
     "device": Option("DEVICE", "cpu, cuda or cuda:N. Default: cpu."),
 }

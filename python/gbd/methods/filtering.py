@@ -57,6 +57,7 @@ class Filtering:
     def notes(self) -> list[str]:
         """The values of a category that the guard would set, and that the data has no column for."""
         wanted = {name for signal in self._overwriting for name in self._names_set_by(signal)}
+        wanted = {name for name in wanted if category_of(name)}
         if self.data.matched_names is None or not (lacking := sorted(wanted - {*self.data.matched_names})):
             return []
         return [f"The guard would set what this data has no column for: {abridged(lacking, _NAMED_COLUMNS)}."]
@@ -102,7 +103,7 @@ class Filtering:
         places |= {name: place for place, name in enumerate(own)}
         columns = columns.new_tensor([places.get(fitted[column], -1) for column in columns.tolist()])
         # A category that gets a value loses those that the guard has never seen.
-        categories = {*map(category_of, self._names_set_by(signal))}
+        categories = {*map(category_of, self._names_set_by(signal))} - {None}
         unknown = [places[name] for name in places.keys() - {*fitted} if category_of(name) in categories]
         values = torch.cat([values[:, columns >= 0], values.new_zeros(len(values), len(unknown))], 1)
         return replace(

@@ -12,14 +12,14 @@ import torch
 from torch import Tensor
 
 from gbd.archive import save_state
-from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip
+from gbd.archive.arrays import ARRAY_FLOOR_BYTES, open_zip, read_arrays
 from gbd.archive.state import pack_state
 from gbd.data.categories import category_of
 from gbd.data.cleaning import Cleaning
 from gbd.data.graphs import Graphs
 from gbd.errors import DataError
 from gbd.io.copies import network_copy, npz_copy, table_copy, tu_copy
-from gbd.io.formats import amazon, extras, network, tu
+from gbd.io.formats import amazon, extras, network, npz, tu
 from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions, options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
@@ -107,16 +107,18 @@ def _copy_folder(cleaning: Cleaning, source: Path, new: Path) -> list[str]:
 
 def _finish(cleaning: Cleaning, new: Path, has_extras: bool) -> None:
     """Check the copy by reading it, and bring the extras of data that gbd saved up to date."""
-    cleaned, (plain, _) = cleaning.applied(), read_plain(new, options_of(cleaning.data))
+    cleaned, options = cleaning.applied(), options_of(cleaning.data)
+    if has_extras and new.is_file():  # the extras, by which the reader knows gbd's own file, are yet to come
+        plain = npz.read(new, read_arrays(new), options, is_own=True)
+    else:
+        plain, _ = read_plain(new, options)
     if not _agree(plain, cleaned, overwrites=cleaning.x is not cleaning.data.x):
         raise DataError(
             f"{cleaned.origin}: its cleaned copy would not read as it should; has it just changed?"
         )
     if not has_extras:
         return
-    if (
-        stored := read(Path(cleaned.origin), options_of(cleaning.data))
-    ).feature_source != cleaned.feature_source:
+    if (stored := read(Path(cleaned.origin), options)).feature_source != cleaned.feature_source:
         cleaned = replace(cleaning, data=stored, x=stored.x).applied()  # --features was for the audit alone
     rest = extras.difference(cleaned, plain)
     if new.is_dir():
