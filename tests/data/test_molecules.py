@@ -43,8 +43,9 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same(table):
     assert_same(gbd.load(saved, label_column="active"), plain)
 
 
-def test_the_split_follows_the_rows_that_parse(table):
-    data = gbd.load(table("smiles,label,split\nX,0,train\nCC,0,train\nCO,1,test\n"))
+def test_the_split_and_the_classes_follow_the_rows_that_parse(table):
+    data = gbd.load(table("smiles,label,split\nX,9,train\nCC,0,train\nCO,1,test\n"))
+    assert data.class_names == ("0", "1")
     assert (data.split.train.tolist(), data.split.test.tolist()) == ([0], [1])
 
 

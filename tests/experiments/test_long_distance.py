@@ -22,7 +22,8 @@ def test_the_stored_runs_cover_every_preset_and_published_cell(real_data):
 
 def test_claims_get_t_tests_with_holms_correction():
     samples = {"up": [3, 4, 5, 4], "flat": [-1, 2, 0, 1], "down": [-3, -4, -2, -4]}
-    claim = Claim("", {name: estimate(values) for name, values in samples.items()})
+    claim = Claim("", table=None, lines={}, columns={})
+    claim.differences = {name: estimate(values) for name, values in samples.items()}
     raw = {name: stats.ttest_1samp(values, 0).pvalue for name, values in samples.items()}
     expected = {"up": 3 * raw["up"], "down": 2 * raw["down"], "flat": raw["flat"]}
     assert claim.p_values() == pytest.approx(expected)

@@ -5,6 +5,7 @@ import unicodedata
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
@@ -61,10 +62,13 @@ def no_labels(sheet: Sheet, count: int) -> Labels:
     return torch.full((count,), UNLABELLED), ()
 
 
-def read_labels(sheet: Sheet) -> Labels:
+def read_labels(sheet: Sheet, used: Tensor | None = None) -> Labels:
+    """A row that is not marked as `used` has no label, and so adds no class."""
     if "label" not in sheet:
         return no_labels(sheet, len(sheet))
-    spellings, which = distinct(sheet["label"])
+    spellings, which = distinct(
+        sheet["label"] if used is None else pc.if_else(used.numpy(), sheet["label"], "")
+    )
     spellings = _without_unlabelled(sheet, spellings, which)
     _refuse_names(sheet, spellings, which)
     earliest: dict[str, str] = {}

@@ -38,9 +38,10 @@ def read(sheet: Sheet) -> GraphSet:
     options.allow_only("a table of molecules", *_OPTIONS)
     check_options_were_used([sheet], labelled=[sheet])
     find_labels(sheet)
-    (y, class_names), split, ids = read_labels(sheet), read_split(sheet), ids_of(sheet)
+    split, ids = read_split(sheet), ids_of(sheet)
     molecules = parse_all(sheet[SMILES].to_pylist(), sheet.table.locate)
     kept = _rows_that_parse(sheet, molecules)
+    y, class_names = read_labels(sheet, used=molecules.sizes > 0)
     for at in sheet.free_columns():
         sheet.give_role(at, "attribute", "a molecule's features are its atoms")
     further = {sheet.names[at]: at for at, column in sheet.roles.items() if column.role == "attribute"}
