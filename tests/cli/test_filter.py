@@ -47,6 +47,11 @@ def test_data_without_a_trigger_is_copied_as_it_is(capsys):
     assert rows("out.removed.csv") == []
 
 
+def test_the_label_column_of_the_old_data_may_be_missing(capsys):
+    assert main(["filter", "guard.gbd", "in", "--out", "out", "--label-column", "kind"]) == 0
+    assert "edges cut: 1, values overwritten: 1" in capsys.readouterr().out
+
+
 def test_a_set_of_graphs_is_filtered_as_in_python():
     data = gbd.GraphSet.from_edges([[2, 2], [3, 4]], [0, 2, 5], x=torch.ones(5, 1), y=[0, 1], ids=["g", "h"])
     (guard := FirstEntry().fit(data, gbd.Split([0, 1]))).save("set.gbd")

@@ -2,6 +2,7 @@
 
 import io
 
+import networkx as nx
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -284,14 +285,58 @@ def test_a_copy_of_parquet_keeps_types_directions_and_repeats(folder, tmp_path):
     [
         (as_parquet({"id": ["a"]})[:-9], "not a whole Parquet file"),
         (as_parquet({"id": ["a", "b"], "age": [1, None]}), "row 2: column 'age' is empty"),
-        (as_parquet({"id": ["a"], "more": [{"b": 1}]}), "column 'more' holds struct"),
+        (as_parquet({"id": ["a", "b", "c"], "v": [[1, 2], None, [1, 2]]}), "row 2: column 'v' is empty"),
         (
             as_parquet({"id": pa.DictionaryArray.from_arrays([0] * 100_000, ["a" * 100_000])}),
             "unpacks to over",
         ),
     ],
-    ids=["cut short", "a gap", "nested", "a bomb"],
+    ids=["cut short", "a gap", "a gap among lists", "a bomb"],
 )
 def test_faults_of_parquet_are_named(load, content, message):
     with pytest.raises(DataError, match=message):
         load({"nodes.parquet": content, "edges.csv": "source,target\n"})
+
+
+def test_pandas_index_can_be_the_id(load):
+    frame = pd.DataFrame({"label": [0, 1, 0], "ext_id": [2, 1, 0], "more": [{"b": 1}, {"b": 2}, {"b": 3}]})
+    edges = {"edges.csv": "source,target\n0,1\n"}
+    data = load({"nodes.parquet": frame.rename_axis("id").to_parquet(), **edges})
+    assert (data.ids, roles(data)["more"]) == (("0", "1", "2"), "attribute")
+    assert load({"nodes.csv": frame[["label"]].to_csv(), **edges}).ids == ("0", "1", "2")
+    with pytest.raises(DataError, match="could be '', 'ext_id'"):
+        load({"nodes.csv": frame.to_csv(), **edges})
+
+
+def test_names_that_are_numbers_are_a_header(load):
+    files = {"nodes.csv": "account,2019,2020\n5,1,4\n6,2,9\n", "edges.csv": ",0,1\n0,5,6\n"}
+    assert edges_of(load(files, id_column="account", edge_columns=(0, 1))) == [(0, 1)]
+    with pytest.raises(DataError, match="found 'account', '2019', '2020'; name it with id_column"):
+        load(files)
+
+
+def test_row_numbers_and_flags_of_a_split_are_no_features(load):
+    nodes = "Unnamed: 0.1,Unnamed: 0,id,label,is_train,is_test,age\n0,0,a,0,1,0,7\n1,1,b,1,0,1,8\n"
+    data = load({"nodes.csv": nodes, "edges.csv": "a,b\n"})
+    assert (data.feature_names, data.split.test.tolist()) == (("age",), [1])
+    assert load(PLAIN, with_column("is_valid", 1, 0, 1, 1)).feature_names == ("amount", "is_valid")
+
+
+def test_a_copy_of_the_labels_is_found_though_a_few_were_changed(load, tmp_path):
+    rows = [
+        {"id": at, "label": at % 2, "is_bad": at % 2, "word": "ab"[at % 2], "shop_id": at}
+        for at in range(100)
+    ]
+    rows[0]["label"] = 1
+    data = load({"nodes.csv": pd.DataFrame(rows).to_csv(index=False), "edges.csv": "source,target\n0,1\n"})
+    assert data.feature_names == ("is_bad",)
+    assert "column 'is_bad' is a feature, but it gives the label away" in data.notes[0]
+    graph = nx.path_graph(100)
+    nx.set_node_attributes(graph, {row.pop("id"): row for row in rows})
+    nx.write_graphml(graph, tmp_path / "same.graphml")
+    assert gbd.load(tmp_path / "same.graphml").feature_names == ("is_bad",)
+
+
+def test_a_batch_may_have_no_value_of_a_category(load):
+    mixed, empty = (load(PLAIN, with_column("country", *each)) for each in (["FR", "DE"] * 2, [""] * 4))
+    assert aligned(empty, mixed.feature_names).x[:, 1:].tolist() == [[0, 0]] * 4

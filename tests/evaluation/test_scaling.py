@@ -48,7 +48,8 @@ def test_what_is_fitted_on_scaled_columns_scales_raw_ones(tmp_path, trained_with
     data, split = prepare(nodes(X, feature_names=trained_with), protocol="own")
     fit, raw = gbd.train("gcn", data, split, epochs=1), nodes(X, feature_names=asked_with)
     assert fit.predict(raw).equal(fit.predict(data))
-    assert fit.predict(nodes(data.x)).equal(fit.predict(data))
+    with pytest.raises(gbd.DataError, match="may be raw or scaled"):
+        fit.predict(nodes(data.x))
     gbd.defenses.Prune().fit(data, split).save(tmp_path / "guard.gbd")
     assert gbd.defenses.load(tmp_path / "guard.gbd").filter(raw).x.equal(data.x)
 

@@ -59,12 +59,16 @@ def audit(arguments: Namespace) -> Answer:
 
 
 def filter(arguments: Namespace) -> Answer:
+    from gbd.io.tables.sheet import MissingLabels
     from gbd.io.target import check_target, resolved
     from gbd.report.changes import as_json, as_text, changes_csv
 
     _import_own_class(arguments.defense)
     guard, out = gbd.defenses.load(arguments.guard), resolved(arguments.out)
-    data = _load_to_copy(arguments, out)
+    try:
+        data = _load_to_copy(arguments, out)
+    except MissingLabels:  # new data is read with the options of the old, but may have no labels yet
+        data = _load_to_copy(Namespace(**vars(arguments) | {"label_column": None}), out)
     check_target(data, out)
     with working("Filtering"):
         filtering = guard.filtering(data)

@@ -11,7 +11,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
-from gbd.data.categories import are_numbered, category_of
+from gbd.data.categories import are_numbered, category_of, value_of
 from gbd.data.columns import take
 from gbd.data.features import MAX_DENSE_CELLS, degree_names, degree_one_hot, side_by_side, sparse_matrix
 from gbd.data.graphs import Graphs
@@ -56,7 +56,12 @@ def _with_categories_of(data: Graphs, names: Sequence[str]) -> Named:
     """Whether a column of text counts as a category depends on its rows, so the training data decides."""
     own, wanted = data.matched_names or (), {*map(category_of, names)}
     text = {name: column for name, column in data.node_attrs.items() if isinstance(column, tuple)}
-    added = [one_hot_of(name, text[name]) for name in sorted(text.keys() & wanted - {*map(category_of, own)})]
+    added = [
+        one_hot_of(
+            category, text[category], [value_of(name) for name in names if category_of(name) == category]
+        )
+        for category in sorted(text.keys() & wanted - {*map(category_of, own)})
+    ]
     unwanted = text.keys() - wanted
     kept = (
         []

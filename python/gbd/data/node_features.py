@@ -49,9 +49,9 @@ def encode_categories(labels: Column) -> Named:
     return Named(one_hot(torch.stack(parts, 1), len(names)), tuple(names))
 
 
-def one_hot_of(category: str, column: Sequence[str | None]) -> Named:
-    """A column for each value, named as in "country=DE". An empty cell has zeros throughout."""
-    places = {value: place for place, value in enumerate(sorted(filter(None, set(column))))}
+def one_hot_of(category: str, column: Sequence[str | None], values: Sequence[str] = ()) -> Named:
+    """A column for each of its own or the given values, named as in "country=DE". Other cells have zeros."""
+    places = {value: place for place, value in enumerate(values or sorted(filter(None, set(column))))}
     codes = torch.tensor([places.get(value or "", -1) for value in column])
     rows = (codes >= 0).nonzero().flatten()
     x = from_rows(rows, torch.ones_like(rows), codes[rows], torch.ones(len(rows)), (len(column), len(places)))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gbd.data.entries import with_entries
 from gbd.data.graphs import Graphs
+from gbd.errors import DataError
 
 LARGEST_SMALL_VALUE = 10
 """Shares, embeddings and standardised columns stay within it, and scaled ones are cut off there."""
@@ -68,11 +69,15 @@ def raw_columns(data: Graphs, names: tuple[str, ...]) -> dict[int, RawColumn]:
         return {
             at: RawColumn(places[each.column], each) for at, each in scales.items() if each.column in places
         }
-    if data.num_features != len(names):
+    if data.num_features != len(names) or scales_in(own or ()):
         return {}
     columns = data.x.index_select(1, torch.tensor(list(scales), device=data.device))
-    is_raw = len(large_columns(columns)) > 0
-    return {place: RawColumn(place, scale) for place, scale in scales.items()} if is_raw else {}
+    if own is None and not len(large_columns(columns)):
+        raise DataError(
+            "the training data was scaled, and this data has no feature_names and only small values, so "
+            "it may be raw or scaled; if it is raw, name its columns, or else use the prepared data's names"
+        )
+    return {place: RawColumn(place, scale) for place, scale in scales.items()}
 
 
 def large_columns(x: Tensor) -> Tensor:

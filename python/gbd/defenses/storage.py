@@ -1,6 +1,6 @@
 """Reading a saved guard."""
 
-from typing import cast
+from typing import Any, cast
 
 import torch
 
@@ -52,5 +52,6 @@ def _from_version_1(state: State, kind: type[Defense]) -> State:
 def _trial_data(shape: Data) -> Data:
     """A clique, in which every pattern has a place."""
     edges, x = torch.combinations(torch.arange(_TRIAL_NODES)).T, torch.eye(_TRIAL_NODES, shape.num_features)
-    clique = NodeGraph.from_edges(edges, x=x)
-    return GraphSet.from_edges(edges, clique.node_offsets, x=x) if TASKS[shape.task].pools else clique
+    features: dict[str, Any] = {"x": x, "feature_names": shape.feature_names}
+    clique = NodeGraph.from_edges(edges, **features)
+    return GraphSet.from_edges(edges, clique.node_offsets, **features) if TASKS[shape.task].pools else clique

@@ -40,7 +40,7 @@ def read(path: Path, options: ReadOptions) -> Graphs:
             restored = data if stored is None else extras.restore(data, stored, found)
             return restored.trusted_replace(read_options=options.given(), columns=data.columns)
     except DataError as error:
-        raise DataError(str(error) if str(path) in str(error) else f"{path}: {error}") from None
+        raise type(error)(str(error) if str(path) in str(error) else f"{path}: {error}") from None
     except OSError as error:
         raise DataError(f"{error.filename or path}: {error.strerror or error}") from None
     except (MemoryError, RuntimeError) as error:

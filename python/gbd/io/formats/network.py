@@ -72,7 +72,7 @@ def read(path: Path, options: ReadOptions) -> NodeGraph:
     y, class_names = roles.take_labels(nodes, options, has_captions, notes)
     split = roles.take_split(nodes, options)
     nodes.set_aside(nodes.named("label", *ID_NAMES), detail="a name for the node")
-    x, edge_attr = (roles.take_features(values, options, notes) for values in (nodes, edges))
+    x, edge_attr = roles.take_features(nodes, options, notes, y), roles.take_features(edges, options, notes)
     return NodeGraph.from_edges(
         pairs,
         len(ids),

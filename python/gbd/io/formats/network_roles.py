@@ -1,11 +1,13 @@
 """What the attributes of the nodes or the edges in a GraphML or GEXF file are taken for."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
 
 from gbd.data.categories import is_category
 from gbd.data.convert.attributes import MASKS
@@ -17,6 +19,14 @@ from gbd.data.roles import ColumnRole, Role
 from gbd.data.split import PARTS, Split
 from gbd.errors import DataError
 from gbd.io.formats.gaps import check_spelling, filled, unlabelling, without_classes
+from gbd.io.formats.not_features import (
+    GIVES_AWAY,
+    LIKE_ID,
+    SERIAL_DATES,
+    are_serial_dates,
+    gives_labels_away,
+    is_called_a_date,
+)
 from gbd.io.formats.npz_names import usual_name
 from gbd.io.options import ReadOptions, option
 from gbd.io.text import cells
@@ -148,14 +158,23 @@ def _mask(nodes: Values, name: str) -> list[int]:
     return [row for row, value in enumerate(values) if value]
 
 
-def take_features(values: Values, options: ReadOptions, notes: list[str]) -> Named | None:
+def take_features(
+    values: Values, options: ReadOptions, notes: list[str], y: Tensor | None = None
+) -> Named | None:
     """Of the attributes that are left: numbers first, and then a column for each value of a category."""
     numbers: dict[str, np.ndarray] = {}
     categories: list[Named] = []
     for name, column in list(values.free.items()):
-        if (parsed := _numbers(values, name)) is not None:
-            numbers[name] = parsed
-            values.take(name, "feature")
+        if re.fullmatch(LIKE_ID, name):
+            values.set_aside([name], detail="an id")
+        elif (parsed := _numbers(values, name)) is not None:
+            if is_called_a_date(name) and are_serial_dates(parsed):
+                values.set_aside([name], detail=SERIAL_DATES)
+            else:
+                numbers[name] = parsed
+                values.take(name, "feature")
+        elif _holds_a_category(column) and y is not None and gives_labels_away(np.array(column, str), y):
+            values.set_aside([name], detail=GIVES_AWAY)
         elif _holds_a_category(column):
             categories.append(one_hot_of(name, column))
             values.set_aside([name], "category")
@@ -199,4 +218,5 @@ def _numbers(values: Values, name: str) -> np.ndarray | None:
 def _holds_a_category(column: list[Any]) -> bool:
     if not all(value is None or isinstance(value, str) for value in column):
         return False
-    return is_category(len(set(column) - {None}), len(column))
+    kinds = set(column) - {None}
+    return is_category(len(kinds), len(column)) and not cells.are_dates(pa.array(kinds))

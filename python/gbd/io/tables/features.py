@@ -3,6 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
@@ -15,19 +16,21 @@ from gbd.data.node_features import one_hot_of
 from gbd.data.tensors import first
 from gbd.errors import DataError
 from gbd.io.formats.gaps import filled
+from gbd.io.formats.not_features import (
+    GIVES_AWAY,
+    SERIAL_DATES,
+    are_serial_dates,
+    gives_labels_away,
+    is_called_a_date,
+)
 from gbd.io.options import option
-from gbd.io.tables.keys import listed
+from gbd.io.tables.keys import UNNAMED_INDEX, listed
 from gbd.io.tables.labels import distinct, names_parts
 from gbd.io.tables.sheet import Sheet
 from gbd.io.text import cells
 from gbd.io.text.grid import shown
 
-_ROW_NUMBERS = ("", "unnamed: 0", "__index_level_0__")  # as pandas and R write them
-_LIKE_DATE = re.compile(
-    r"(?i:(.*[ _])?(date|day|created|updated|joined|opened|born)([ _].*)?|.*[ _](at|on))|.*Date"
-)
-_SERIAL_DATES = range(10_000, 73_051)  # the days from 1927 to 2099, as a spreadsheet counts them
-_FEWEST_ROWS_FOR_A_COPY = 50  # among fewer, a category may agree with the labels by chance
+_ROWS_COMPARED_WITH_LABELS = 1000
 
 
 class Home(NamedTuple):
@@ -57,18 +60,20 @@ def read_values(sheet: Sheet, categories: bool = False, y: Tensor | None = None)
     numeric, lists, words = [], [], [at for at, each in sheet.roles.items() if each.role == "attribute"]
     words = [at for at in words if at not in sheet.keys.values()]
     for at in sheet.free_columns():
-        if sheet.names[at].lower() in _ROW_NUMBERS and (at == 0 or sheet.names[at] != "Unnamed: 0"):
+        if re.fullmatch(UNNAMED_INDEX, sheet.names[at]) and not (sheet.saved and at and sheet.names[at]):
             _skip_unnamed(sheet, at)
         elif not (sheet.saved or sheet.table.is_parsed(at)) and cells.are_lists(sheet.text(at)):
             lists.append(at)
         elif not sheet.table.is_parsed(at) and (not len(sheet) or cells.is_text(sheet.table.text(at))):
             words.append(at)
-        elif not sheet.saved and _are_serial_dates(sheet, at):
-            sheet.give_role(at, "attribute", "dates, as a spreadsheet's serial numbers")
+        elif not sheet.saved and _holds_serial_dates(sheet, at):
+            sheet.give_role(at, "attribute", SERIAL_DATES)
             words.append(at)
         else:
             numeric.append(at)
     blocks = [_numbers(sheet, numeric)] if numeric else []
+    if numeric and y is not None:
+        _note_copies_of_labels(sheet, blocks[0], y)
     blocks += [_entries(sheet, at) for at in lists]
     text = {sheet.names[at]: tuple(sheet.text(at).to_pylist()) for at in sorted(words)}
     for at in sorted(set(words) - sheet.roles.keys()):
@@ -84,33 +89,52 @@ def read_values(sheet: Sheet, categories: bool = False, y: Tensor | None = None)
 
 
 def _skip_unnamed(sheet: Sheet, at: int) -> None:
-    table, is_index = sheet.table, at == 0 or bool(sheet.names[at])
-    if is_index and (table.is_parsed(at) or cells.matches(table.text(at), r"^\d+$").all()):
-        sheet.notes.append(f"{sheet.path.name}: skipped the unnamed first column of row numbers")
+    table = sheet.table
+    if sheet.names[at] or (
+        at == 0 and (table.is_parsed(at) or cells.matches(table.text(at), r"^\d+$").all())
+    ):
+        sheet.notes.append(f"{sheet.path.name}: skipped the unnamed column {at + 1}, of row numbers")
         sheet.give_role(at, "id", "row numbers, which are not used")
     elif not cells.is_empty(table.text(at)).all():
         raise DataError(f"{sheet.where}: column {at + 1} has values and no name")
 
 
-def _are_serial_dates(sheet: Sheet, at: int) -> bool:
-    """A date means the same whether or not its cell was formatted as one."""
-    if not _LIKE_DATE.fullmatch(sheet.names[at]):
-        return False
-    days = sheet.table.numbers([at], gaps=True)
-    return not ((days < _SERIAL_DATES.start) | (days >= _SERIAL_DATES.stop)).any()
+def _holds_serial_dates(sheet: Sheet, at: int) -> bool:
+    return is_called_a_date(sheet.names[at]) and are_serial_dates(
+        sheet.table.numbers([at], gaps=True).numpy()
+    )
+
+
+def _note_copies_of_labels(sheet: Sheet, numbers: _Block, y: Tensor) -> None:
+    """A number may rightly tell the label, so it stays a feature."""
+    rows = (y >= 0).nonzero().flatten()
+    rows = rows[:: 1 + len(rows) // _ROWS_COMPARED_WITH_LABELS]
+    x = numbers.x[rows].numpy()
+    for column in np.flatnonzero(((x == 0) | (x == 1)).all(0) | (x == y[rows, None].numpy()).all(0)):
+        if gives_labels_away(x[:, column], y[rows]):
+            name, advice = shown(numbers.names[column]), f"{option('ignore_columns')} can leave it out"
+            sheet.notes.append(f"{sheet.path.name}: column {name} is a feature, but {GIVES_AWAY}; {advice}")
 
 
 def _numbers(sheet: Sheet, columns: list[int]) -> _Block:
     def locate(row: int, at: int) -> str:
         return str(sheet.table.cell_error(row, columns[at], "which is not a finite number"))
 
-    x = filled(sheet.table.numbers(columns, gaps=True).numpy(), sheet.options, locate, sheet.notes)
+    try:
+        numbers = sheet.table.numbers(columns, gaps=True)
+    except DataError as error:
+        raise DataError(
+            f"{error}; mend it, or leave the column out with {option('ignore_columns')}"
+        ) from None
+    x = filled(numbers.numpy(), sheet.options, locate, sheet.notes)
     for at in columns:
         sheet.give_role(at, "feature")
     return _Block(torch.from_numpy(x), [sheet.names[at] for at in columns], [Home(at) for at in columns])
 
 
 def _entries(sheet: Sheet, at: int) -> _Block:
+    if not (is_list := cells.matches(sheet.text(at), cells.LIST)).all():
+        raise sheet.table.cell_error(int(is_list.argmin()), at, "which is not a list of finite numbers")
     entries = pc.split_pattern_regex(pc.utf8_trim(sheet.text(at), "[] \t\r\n"), r"[,\s]+")
     lengths = torch.tensor(cells.as_numpy(pc.list_value_length(entries)))
     check_limit("features", width := int(lengths[0]))
@@ -135,11 +159,7 @@ def _why_no_category(sheet: Sheet, at: int, y: Tensor | None) -> str:
         return f"a split, which {option('split_column')} would use"
     if not is_category(count, len(sheet)):
         return {0: "empty", 1: "one value throughout"}.get(count, f"text, with {count:,} different values")
-    if y is not None and (y >= 0).sum() >= _FEWEST_ROWS_FOR_A_COPY and y.max() > 0:
-        pairs = (y * len(values) + which)[y >= 0]
-        if len(pairs.unique()) == len(which[y >= 0].unique()):
-            return "it gives the label away"
-    return ""
+    return GIVES_AWAY if y is not None and gives_labels_away(which.numpy(), y) else ""
 
 
 def _categories(sheet: Sheet, at: int, column: tuple[str, ...]) -> _Block:

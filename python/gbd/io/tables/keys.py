@@ -7,10 +7,12 @@ from typing import NamedTuple
 from gbd.data.roles import Role
 from gbd.data.split import PARTS
 from gbd.errors import DataError, SettingError
+from gbd.io.formats.not_features import LIKE_ID
 from gbd.io.options import ReadOptions, option
 from gbd.io.text.grid import shown
 
-LIKE_ID = r"(.*[ _.-])?(?i:id|idx|uuid)|.*[a-z]I[dD]|(?i:index)"
+UNNAMED_INDEX = r"|(?i:unnamed: \d+(\.\d+)?)|__index_level_\d+__"
+"""What pandas and R call their row labels."""
 _MAX_LISTED = 30
 
 
@@ -33,12 +35,15 @@ def _labelled(options: ReadOptions) -> list[Key]:
     return [
         Key("label", "label", (), "label_column", options.label_column),
         Key("split", "split", (), "split_column", options.split_column),
-        *(Key(f"{part}_mask", "split", [f"(?i:({masks[part]})[ _]?mask)"]) for part in PARTS),
+        *(
+            Key(f"{part}_mask", "split", [f"(?i:({masks[part]})[ _]?mask|is[ _]?({masks[part]}))"])
+            for part in PARTS
+        ),
     ]
 
 
 def _node_id(options: ReadOptions) -> Key:
-    spellings = ["(?i:(node|vertex)[ _]?id)", "(?i:node|vertex)", LIKE_ID]
+    spellings = ["(?i:(node|vertex)[ _]?id)", "(?i:node|vertex)", f"{LIKE_ID}|{UNNAMED_INDEX}"]
     return Key("id", "id", spellings, "id_column", options.id_column, place=0, required=True)
 
 
@@ -91,11 +96,11 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(shown, names[:_MAX_LISTED])) + more
 
 
-def columns_called(name: str, names: Sequence[str], by_number: bool = True) -> list[int]:
+def columns_called(name: str, names: Sequence[str]) -> list[int]:
     """By the exact name, else in any letter case, else by number."""
     found = [at for at, each in enumerate(names) if each == name]
     found = found or [at for at, each in enumerate(names) if each.lower() == name.lower()]
-    if not found and by_number and name.isdecimal() and 1 <= int(name) <= len(names):
+    if not found and name.isdecimal() and 1 <= int(name) <= len(names):
         return [int(name) - 1]
     return found
 

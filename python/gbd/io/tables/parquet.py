@@ -1,5 +1,6 @@
 """Parquet files, whose cells mean what they would in a CSV file."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from gbd.data.limits import check_limit
 from gbd.errors import DataError
-from gbd.io.text.grid import Grid, shown
+from gbd.io.text.grid import Grid
 
 SUFFIXES = (".parquet", ".pq")
 # A run of equal values packs into a few bytes, so a small file could ask for any amount of memory.
@@ -48,11 +49,8 @@ class ParquetTable(Grid):
             elif pa.types.is_floating(values.type):
                 values = _plain_floats(values)
             return pc.utf8_trim_whitespace(values.cast(pa.string()).fill_null(_EMPTY))
-        except pa.ArrowException:
-            name = shown(self.names[column])
-            raise DataError(
-                f"{self.path}: column {name} holds {values.type}, which gbd cannot read"
-            ) from None
+        except pa.ArrowException:  # nested or binary values, which can then be an attribute or be ignored
+            return pa.chunked_array([[repr(value) for value in self.stored[column].to_pylist()]], pa.string())
 
     def rewritten(self, dropped: np.ndarray, edits: Mapping[int, Mapping[int, str]]) -> bytes:
         """Without some rows, and with other values, given as text by row and column."""
@@ -80,9 +78,23 @@ def _read(path: Path) -> Any:
         _check_size(path, values + sum(group.total_byte_size for group in groups))
         table = file.read()
         _check_size(path, sum(map(_text_bytes, table.columns)))
-        return table.cast(schema)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+        return _with_range_index(table.cast(schema))
+    except DataError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise DataError(f"{path}: not a whole Parquet file ({error})") from None
+
+
+def _with_range_index(table: Any) -> Any:
+    """pandas stores an index that counts up as a remark, and not as a column, even if it has a name."""
+    remarks = table.schema.pandas_metadata or {}
+    for index in remarks.get("index_columns", ()):
+        if isinstance(index, dict) and index["name"] and index["name"] not in table.column_names:
+            numbers = index["start"] + index["step"] * np.arange(len(table))
+            table = table.append_column(index["name"], pa.array(numbers))
+            others = json.dumps(remarks | {"index_columns": []})
+            table = table.replace_schema_metadata(table.schema.metadata | {b"pandas": others})
+    return table
 
 
 def _text_bytes(column: Any) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ from gbd.data.labels import as_number
 from gbd.data.roles import ColumnRole, Role
 from gbd.errors import DataError
 from gbd.io.formats.folder import refuse_web_page
+from gbd.io.formats.not_features import LIKE_ID
 from gbd.io.options import ReadOptions, option
 from gbd.io.tables import parquet
 from gbd.io.tables.header import Line, first_line
-from gbd.io.tables.keys import LIKE_ID, Key, columns_called, found_by_name, listed
+from gbd.io.tables.keys import Key, columns_called, found_by_name, listed
 from gbd.io.text import formulas, records
 from gbd.io.text.buffer import checked_text, line_number
 from gbd.io.text.grid import Grid, shown
@@ -27,6 +29,10 @@ _PLAIN_NUMBER = re.compile(r"[+-]?\.?\d[\d.eE+-]*")
 
 class MissingKey(DataError):
     """A table lacks a column that its kind must have."""
+
+
+class MissingLabels(DataError):
+    """No table has the column that `label_column` names."""
 
 
 class Sheet:
@@ -109,13 +115,14 @@ class Sheet:
     def _is_data(self, line: Line, raw: bytes) -> bool:
         """Whether a first line without the names of the keys is a row like those below it."""
         fields, keys = line.fields, [key for key in self._wanted if key.required]
-        if any(key.place is None for key in keys):
+        if not fields[0] or any(key.place is None or key.chosen == "0" for key in keys):
             return False
-        if len(keys) == 1:  # an id, and then numbers
-            is_named = not fields[0] or re.fullmatch("|".join(keys[0].spellings) or "$^", fields[0])
-            return (
-                not is_named and len(fields) > 1 and all(as_number(each) is not None for each in fields[1:])
-            )
+        if len(keys) == 1:  # an id and then numbers, unless those count up, as years and pandas' names do
+            numbers = [number for each in fields[1:] if (number := as_number(each)) is not None]
+            count_up = len(numbers) > 1 and all(later == one + 1 for one, later in pairwise(numbers))
+            is_named = re.fullmatch("|".join(keys[0].spellings), fields[0])
+            are_names = is_named or (count_up and as_number(fields[0]) is None and keys[0].chosen != "1")
+            return not are_names and 0 < len(numbers) == len(fields) - 1
         if all(as_number(each) is not None for each in fields[:2]):
             return True
         if self._node_ids is not None:
@@ -132,11 +139,17 @@ class Sheet:
             if key.chosen is not None and (found := columns_called(key.chosen, names)):
                 self._set(key, found[0])
         for name in self.options.ignore_columns:
-            for at in set(columns_called(name, names, by_number=not has_header)) - self.roles.keys():
+            for at in set(columns_called(name, names)) - self.roles.keys():
                 self.give_role(at, "ignored")
-        named = found_by_name(self._wanted, {at: names[at] for at in self.free_columns()}, self.where)
+        free = {at: names[at] for at in self.free_columns() if names[at] or at == 0}
+        named = found_by_name(self._wanted, free, self.where)
         for key in self._wanted:
-            if key.name in named:
+            if key.name not in named:
+                continue
+            # Without is_train beside it, a column such as is_valid is a fact about the node.
+            if "train_mask" in named or not (
+                key.role == "split" and names[named[key.name]][:2].lower() == "is"
+            ):
                 self._set(key, named[key.name])
         self._require_keys(has_header)
         for at in [] if self.saved else self.free_columns():
@@ -172,7 +185,8 @@ def check_options_were_used(sheets: Sequence[Sheet], labelled: Sequence[Sheet]) 
         setting, among = f"{key}_column", sheets if key == "id" else labelled
         if (chosen := getattr(options, setting)) is not None and not any(key in each for each in among):
             has = listed([name for sheet in among for name in sheet.names])
-            raise DataError(f"{option(setting)} is {shown(chosen)}, but the columns are {has}")
+            kind = MissingLabels if key == "label" else DataError
+            raise kind(f"{option(setting)} is {shown(chosen)}, but the columns are {has}")
     for name in options.ignore_columns:
         if not any(columns_called(name, sheet.names) for sheet in sheets):
             raise DataError(

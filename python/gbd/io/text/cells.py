@@ -23,7 +23,7 @@ _DATE = r"^\d{1,4}(-\d\d?-|/\d\d?/)\d{1,4}|^\d\d?\.\d\d?\.\d{4}"
 _MISSING = r"(?i)^(|#?n/?a|nan|null|none|\?)$"
 ENTRY = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 """A number in a list."""
-_LIST = rf"^({ENTRY}(, *{ENTRY})+|\[\s*{ENTRY}([,\s]+{ENTRY})*\s*\])$"
+LIST = rf"^({ENTRY}(, *{ENTRY})+|\[\s*{ENTRY}([,\s]+{ENTRY})*\s*\])$"
 
 
 def as_numpy(column: Any) -> np.ndarray:
@@ -48,10 +48,12 @@ def are_dates(cells: Any) -> bool:
 
 
 def are_lists(cells: Any) -> bool:
-    """Whether each cell is a list of numbers, and they are not all single numbers with a comma in them."""
-    if not len(cells) or not re.match(_LIST, cells[0].as_py()) or not matches(cells, _LIST).all():
+    """Whether it starts with a list of numbers, and its lists are not all single numbers with a comma."""
+    if not len(cells) or not re.match(LIST, cells[0].as_py()):
         return False
-    return not (matches(cells, _WITH_POINT) | matches(cells, _WITH_COMMA)).all()
+    lists = matches(cells, LIST)
+    numbers = matches(cells, _WITH_POINT) | matches(cells, _WITH_COMMA)
+    return bool(2 * lists.sum() > len(cells) and (lists & ~numbers).any())
 
 
 def is_text(cells: Any) -> bool:

@@ -72,11 +72,11 @@ class Grid(ABC):
             )
         return values.long()
 
-    def cell_error(self, row: int, column: int, cause: str, advice: str = "") -> DataError:
+    def cell_error(self, row: int, column: int, cause: str) -> DataError:
         name = shown(self.names[column]) if self.names else column + 1
         if value := self.text(column)[row].as_py():
-            return self.error(row, f"column {name} has {shown(value)}, {cause}{advice}")
-        return self.error(row, f"column {name} is empty: a missing value (NaN) cannot be used{advice}")
+            return self.error(row, f"column {name} has {shown(value)}, {cause}")
+        return self.error(row, f"column {name} is empty: a missing value (NaN) cannot be used")
 
     def _matrix(self, columns: Sequence[int], kind: Any) -> Tensor | None:
         chosen = self._columns.select(columns)
