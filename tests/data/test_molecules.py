@@ -53,8 +53,11 @@ def test_a_cleaned_copy_is_the_table_less_its_rows(table, tmp_path):
     data = gbd.load(table(), label_column="active")
     write_cleaned(cleaning_of(data, removed=[1]), tmp_path / "clean.csv")
     assert (tmp_path / "clean.csv").read_text() == TABLE.replace("benzene,0,c1ccccc1\n", "")
-    with pytest.raises(DataError, match="bonds cut may have no SMILES"):
-        write_cleaned(cleaning_of(data, cut=[(0, 1)]), tmp_path / "cut.csv")
+    write_cleaned(cleaning_of(data, removed=[0], cut=[(0, 1), (3, 4), (10, 11)]), tmp_path / "cut.csv")
+    rows = [line.split(",") for line in (tmp_path / "cut.csv").read_text().splitlines()]
+    assert [row[0] for row in rows] == ["name", "broken", "blank", "benzene", "acid"]
+    opened = Chem.MolFromSmiles(rows[3][2])
+    assert (opened.GetNumAtoms(), opened.GetNumBonds(), rows[4][2]) == (6, 5, "CCO.O")
 
 
 @pytest.mark.parametrize("name", ["set.npz", "set.zip", "set"])

@@ -278,6 +278,8 @@ def test_a_copy_of_parquet_keeps_types_directions_and_repeats(folder, tmp_path):
     changed = {"label": [None, 1, None], "count": [1, 7, 3], "v": [[1, 2], [1, 2], [1, 0.5]]}
     assert (copy["nodes"].to_pydict(), copy["nodes"].schema) == (nodes | changed, pa.table(nodes).schema)
     assert copy["edges"].to_pydict() == {"src": [3, 3], "dst": [2, 2], "paid": [1.5, 3.5]}
+    write_cleaned(cleaning, tmp_path / "converted", "csv")
+    assert (tmp_path / "converted/nodes.csv").is_file()
 
 
 @pytest.mark.parametrize(

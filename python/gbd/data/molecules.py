@@ -1,7 +1,7 @@
 """Molecules from SMILES, and the split that keeps their scaffolds apart. Both need RDKit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -70,6 +70,17 @@ def _without_stereo(chem: Any, text: str) -> Any:
     if molecule is not None and molecule.GetNumHeavyAtoms() < molecule.GetNumAtoms():
         return chem.MolFromSmiles(text)  # which also removes the hydrogens
     return None if molecule is None or chem.SanitizeMol(molecule, catchErrors=True) else molecule
+
+
+def without_bonds(smiles: str, pairs: Iterable[Sequence[int]]) -> str:
+    """Hydrogens take the place of the bonds between those atoms. The atoms may come in another order."""
+    with _chemistry() as chem:
+        molecule = chem.RWMol(chem.MolFromSmiles(smiles))
+        chem.Kekulize(molecule, clearAromaticFlags=True)  # an opened ring is no longer aromatic
+        for one, other in pairs:
+            molecule.RemoveBond(one, other)
+        chem.SanitizeMol(molecule)
+        return chem.MolToSmiles(molecule)
 
 
 def scaffold_split(data: GraphSet, fractions: Sequence[float]) -> Split:

@@ -14,6 +14,7 @@ from torch import Tensor
 from gbd.attacks import Backdoor
 from gbd.attacks.node.base import HostAttack
 from gbd.data import Adjacency, NodeGraph
+from gbd.data.chunks import chunks
 from gbd.data.columns import join, take
 from gbd.data.tensors import gather_ranges, offsets_of, owners
 from gbd.defenses import Guard
@@ -76,8 +77,8 @@ def _batches(graph: NodeGraph, hosts: Tensor, radius: int) -> Iterator[Tensor]:
     cost, whole = own, float(own.sum())
     for _ in range(radius):
         cost = own.index_add(0, receivers, cost[senders]).clamp_(max=whole)
-    batch = cost[hosts].cumsum(0) // max(_BATCH_VALUES, whole, _GROWTH * min(whole, _BATCH_VALUES))
-    yield from hosts.split(batch.unique_consecutive(return_counts=True)[1].tolist())
+    limit = max(_BATCH_VALUES, whole, _GROWTH * min(whole, _BATCH_VALUES))
+    return (hosts[places] for places in chunks(cost[hosts].long(), int(limit)))
 
 
 def _with_private_balls(graph: NodeGraph, hosts: Tensor, radius: int) -> tuple[NodeGraph, Tensor]:

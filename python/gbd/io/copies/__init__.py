@@ -24,10 +24,10 @@ from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions, options_of
 from gbd.io.reading import opened, read, read_plain, reader_of
 from gbd.io.saving import format_for, save
-from gbd.io.tables import files, graphs
+from gbd.io.tables import files, graphs, parquet
 from gbd.io.target import check_target, replacing, write_file
 
-_COPIERS = {"csv": table_copy, "tu": tu_copy}
+_COPIERS = {"csv": table_copy, "parquet": table_copy, "tu": tu_copy}
 _ALONE = {
     **dict.fromkeys(files.SUFFIXES, table_copy.edited_alone),
     **dict.fromkeys(network.SUFFIXES, network_copy.edited),
@@ -73,8 +73,10 @@ def write_cleaned(cleaning: Cleaning, path: Path, format: str | None = None) -> 
 def _format_of(source: Path, options: ReadOptions) -> str | None:
     """None for the publishers' own layouts, which have no way to say that a label was removed."""
     if source.is_dir():
-        reader = reader_of(Folder(source), options)
-        return "csv" if reader is graphs.read else "tu" if reader is tu.read else None
+        if (reader := reader_of(folder := Folder(source), options)) is not graphs.read:
+            return "tu" if reader is tu.read else None
+        suffixes = {file.suffix.lower() for file in files.find_files(folder, options).all()}
+        return "csv" if suffixes.isdisjoint(parquet.SUFFIXES) else "parquet"
     if source.suffix.lower() in _ALONE:
         return source.suffix.lower()
     with open_zip(source, ARRAY_FLOOR_BYTES) as archive:
@@ -140,6 +142,12 @@ def _agree(plain: Graphs, cleaned: Graphs, overwrites: bool) -> bool:
 
 
 def _same_edges_and_labels(plain: Graphs, cleaned: Graphs) -> bool:
+    if any(column.role == "molecule" for column in plain.columns):  # a new SMILES may reorder the atoms
+        return (len(plain), plain.num_nodes, plain.num_edges) == (
+            len(cleaned),
+            cleaned.num_nodes,
+            cleaned.num_edges,
+        )
     if len(plain) == len(cleaned):
         return plain.edge_index.equal(cleaned.edge_index) and (plain.y < 0).equal(cleaned.y < 0)
     # A node that only edges name is gone with its last edge.

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from itertools import accumulate, count
+from functools import cache
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 
 from gbd.data.categories import value_of
 from gbd.data.cleaning import Cleaning
+from gbd.data.molecules import SMILES, without_bonds
 from gbd.errors import DataError
 from gbd.io.copies import lines
 from gbd.io.copies.rows import cut_rows, dropped_from_set, overwritten
@@ -43,13 +45,21 @@ def edited_alone(cleaning: Cleaning, path: Path) -> bytes:
     """A table of molecules, or a list of edges."""
     if (sheet := single.molecules_in(path, options_of(cleaning.data))) is None:
         return _edited(cleaning, TableFiles(path))[path]
-    data = cleaning.data
-    if (cleaning.cut & ~cleaning.removed[data.batch[data.edge_index[0]]]).any():
-        raise DataError(
-            f"{path}: a molecule with bonds cut may have no SMILES; ask for the format csv or npz"
-        )
-    removed = {data.ids[at] for at in cleaning.removed.nonzero().flatten().tolist()}
-    return _rewritten(sheet, np.array([row in removed for row in molecules.ids_of(sheet)]))
+    data, row_of = cleaning.data, {name: row for row, name in enumerate(molecules.ids_of(sheet))}
+    rows = np.array([row_of[name] for name in data.ids])
+    dropped = np.zeros(len(sheet), bool)
+    dropped[rows[cleaning.removed.numpy()]] = True
+    bonds, cut = data.edge_index[:, cleaning.cut], defaultdict(list)
+    graphs_of_bonds = data.batch[bonds[0]]
+    atoms = (bonds - data.node_offsets[graphs_of_bonds]).T.tolist()
+    for graph, pair in zip(graphs_of_bonds.tolist(), atoms, strict=True):
+        if not cleaning.removed[graph]:
+            cut[graph].append(pair)
+    edits = {
+        int(rows[graph]): {sheet.keys[SMILES]: without_bonds(data.graph_attrs[SMILES][graph], pairs)}
+        for graph, pairs in cut.items()
+    }
+    return _rewritten(sheet, dropped, edits)
 
 
 def _edited(cleaning: Cleaning, files: TableFiles) -> dict[Path, bytes]:
@@ -75,12 +85,11 @@ def _edited_nodes(cleaning: Cleaning, nodes: NodeTables) -> dict[Path, bytes]:
         nodes.tables, nodes.values, starts, strict=False
     ):
         edits = _without_labels(sheet, cleaning.unlabelled[node_of_row])
-        mark = _decimal_mark(sheet, values)
+        writer, end = _CellWriter(sheet, values), start + len(values.homes)
         for node, feature in zip(changed.rows.tolist(), changed.columns.tolist(), strict=True):
-            if 0 <= feature - start < len(values.homes):
-                features = cleaning.x[node].to_dense()[start : start + len(values.homes)].numpy()
-                row = int(row_of_node[node])
-                _overwrite(edits[row], sheet, row, values, feature - start, features, mark)
+            if start <= feature < end:
+                row, features = int(row_of_node[node]), cleaning.x[node].to_dense()[start:end].numpy()
+                writer.overwrite(edits[row], row, feature - start, features)
         files[sheet.path] = _rewritten(sheet, np.zeros(len(sheet), bool), edits)
     return files
 
@@ -94,34 +103,30 @@ def _without_labels(sheet: Sheet, unlabelled: torch.Tensor) -> Edits:
     return edits
 
 
-def _decimal_mark(sheet: Sheet, values: Values) -> str:
-    numbers = [home.column for home in values.homes if home.entry is None and not home.is_category]
-    as_text = [chunk for at in numbers if not sheet.table.is_parsed(at) for chunk in sheet.text(at).chunks]
-    return "," if as_text and cells.has_decimal_commas(pa.chunked_array(as_text)) else "."
+class _CellWriter:
+    """Words new feature values in the style of their table."""
 
+    def __init__(self, sheet: Sheet, values: Values) -> None:
+        self._values, self._text, self._point_is_usual = values, cache(sheet.text), sheet.table.point_is_usual
+        numbers = [home.column for home in values.homes if home.entry is None and not home.is_category]
+        as_text = [
+            chunk for at in numbers if not sheet.table.is_parsed(at) for chunk in sheet.text(at).chunks
+        ]
+        self._mark = "," if as_text and cells.has_decimal_commas(pa.chunked_array(as_text)) else "."
 
-def _overwrite(
-    changed: dict[int, str],
-    sheet: Sheet,
-    row: int,
-    values: Values,
-    feature: int,
-    features: np.ndarray,
-    mark: str,
-) -> None:
-    """Put into `changed` the new text of the cell that holds one of a row's `features`."""
-    home = values.homes[feature]
-    if home.is_category:
-        chosen = (at for at, other in enumerate(values.homes) if other == home and features[at] > 0.5)
-        changed[home.column] = next((value_of((values.names or ())[at]) for at in chosen), "")
-    elif home.entry is None:
-        changed[home.column] = _number(features[feature], mark, sheet.table.point_is_usual)
-    else:
-        old, entries = changed.get(home.column) or sheet.text(home.column)[row].as_py(), count()
-        new = _number(features[feature], ".", point_is_usual=True)
-        changed[home.column] = re.sub(
-            cells.ENTRY, lambda at: new if next(entries) == home.entry else at[0], old
-        )
+    def overwrite(self, changed: dict[int, str], row: int, feature: int, features: np.ndarray) -> None:
+        """Put into `changed` the new text of the cell that holds one of a row's `features`."""
+        homes, names = self._values.homes, self._values.names or ()
+        home = homes[feature]
+        if home.is_category:
+            chosen = (at for at in np.flatnonzero(features.round()) if homes[at] == home)
+            changed[home.column] = next((value_of(names[at]) for at in chosen), "")
+        elif home.entry is None:
+            changed[home.column] = _number(features[feature], self._mark, self._point_is_usual)
+        else:
+            old = changed.get(home.column) or self._text(home.column)[row].as_py()
+            start, end = list(re.finditer(cells.ENTRY, old))[home.entry].span()
+            changed[home.column] = old[:start] + _number(features[feature], ".", True) + old[end:]
 
 
 def _number(value: np.float32, mark: str, point_is_usual: bool) -> str:

@@ -30,7 +30,7 @@ from gbd.io.tables.sheet import Sheet
 from gbd.io.text import cells
 from gbd.io.text.grid import shown
 
-_ROWS_COMPARED_WITH_LABELS = 1000
+_ROWS_COMPARED_WITH_LABELS, _AGREEMENT_OF_A_COPY = 1000, 0.95
 
 
 class Home(NamedTuple):
@@ -109,8 +109,9 @@ def _note_copies_of_labels(sheet: Sheet, numbers: _Block, y: Tensor) -> None:
     """A number may rightly tell the label, so it stays a feature."""
     rows = (y >= 0).nonzero().flatten()
     rows = rows[:: 1 + len(rows) // _ROWS_COMPARED_WITH_LABELS]
-    x = numbers.x[rows].numpy()
-    for column in np.flatnonzero(((x == 0) | (x == 1)).all(0) | (x == y[rows, None].numpy()).all(0)):
+    x, labels = numbers.x[rows].numpy(), y[rows, None].numpy()
+    agreeing = np.maximum((x == labels).sum(0), (x == 1 - labels).sum(0))
+    for column in np.flatnonzero(agreeing > _AGREEMENT_OF_A_COPY * len(rows)):
         if gives_labels_away(x[:, column], y[rows]):
             name, advice = shown(numbers.names[column]), f"{option('ignore_columns')} can leave it out"
             sheet.notes.append(f"{sheet.path.name}: column {name} is a feature, but {GIVES_AWAY}; {advice}")
