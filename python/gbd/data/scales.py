@@ -54,9 +54,10 @@ def scales_in(names: tuple[str, ...]) -> dict[int, Scale]:
 
 def go_by_place(own: Sequence[str] | None, names: tuple[str, ...]) -> bool:
     """Whether data with the features `own` is matched to scaled features by place."""
-    scales = scales_in(names)
+    if own is None or not (scales := scales_in(names)):
+        return own is None
     unscaled = tuple(scales[place].column if place in scales else name for place, name in enumerate(names))
-    return own is None or (bool(scales) and unscaled == placeholders(len(names)))
+    return unscaled == placeholders(len(names))
 
 
 def raw_columns(data: Graphs, names: tuple[str, ...]) -> dict[int, RawColumn]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from gbd.data.graphs import Graphs
 
 PARTS = ("train", "val", "test")
+PART_OF_WORD = {**{part: part for part in PARTS}, "training": "train", "valid": "val", "validation": "val"}
 
 
 class Split:

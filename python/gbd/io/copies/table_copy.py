@@ -12,6 +12,7 @@ import torch
 
 from gbd.data.categories import value_of
 from gbd.data.cleaning import Cleaning
+from gbd.data.convert.attributes import MASKS
 from gbd.data.molecules import SMILES, without_bonds
 from gbd.errors import DataError
 from gbd.io.copies import lines
@@ -21,7 +22,6 @@ from gbd.io.options import ReadOptions, options_of
 from gbd.io.tables import graphs, molecules, single
 from gbd.io.tables.features import Values
 from gbd.io.tables.files import TableFiles, find_files
-from gbd.io.tables.labels import MASKS
 from gbd.io.tables.nodes import NodeTables
 from gbd.io.tables.parquet import ParquetTable
 from gbd.io.tables.sheet import Sheet

@@ -16,7 +16,7 @@ from gbd.data.convert.plain_values import LABEL_NAMES, as_numbers, values_by_nam
 from gbd.data.labels import UNLABELLED, Labels, encode_labels
 from gbd.data.node_features import Named, after_attributes, one_hot_of
 from gbd.data.roles import ColumnRole, Role
-from gbd.data.split import PARTS, Split
+from gbd.data.split import PART_OF_WORD, PARTS, Split
 from gbd.errors import DataError
 from gbd.io.formats.gaps import check_spelling, filled, unlabelling, without_classes
 from gbd.io.formats.not_features import (
@@ -32,7 +32,6 @@ from gbd.io.options import ReadOptions, option
 from gbd.io.text import cells
 from gbd.io.text.grid import shown
 
-_PART_NAMES = {"training": "train", "valid": "val", "validation": "val"}
 # A table has a cell for each row and attribute, which a small file must not be able to make huge.
 _MAX_CELLS_PER_VALUE, _ALWAYS_ALLOWED_CELLS = 100, 1 << 24
 
@@ -140,8 +139,7 @@ def take_split(nodes: Values, options: ReadOptions) -> Split | None:
 def _split_from_words(nodes: Values, name: str) -> Split:
     members: dict[str, list[int]] = {part: [] for part in PARTS}
     for row, value in enumerate(nodes.take(name, "split")):
-        word = str(value).lower()
-        if (part := _PART_NAMES.get(word, word)) in members:
+        if part := PART_OF_WORD.get(str(value).lower()):
             members[part].append(row)
         elif value is not None:
             raise DataError(

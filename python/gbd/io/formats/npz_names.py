@@ -1,6 +1,6 @@
 """Which array of an .npz has which role."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from gbd.archive.state import HEADER, PREFIX
@@ -8,6 +8,7 @@ from gbd.data.convert.attributes import MASKS
 from gbd.data.roles import Role
 from gbd.errors import DataError
 from gbd.io.options import ReadOptions, option
+from gbd.io.text.grid import listed
 
 SPARSE_X = ("x_indptr", "x_indices", "x_data", "x_shape")
 ROLES: dict[str, tuple[Role, str]] = {
@@ -38,7 +39,6 @@ _SPELLINGS = {
     "val_mask": _split_spellings("val", "valid", "validation"),
     "test_mask": _split_spellings("test"),
 }
-_MAX_LISTED = 30
 
 
 def usual_name(key: str) -> str:
@@ -93,7 +93,7 @@ class Names:
     def _named(self, name: str, setting: str) -> str:
         matching = [name] if name in self.keys else [key for key in self.keys if key.lower() == name.lower()]
         if len(matching) != 1:
-            raise DataError(f"{option(setting)} names {name!r}, but the arrays are {_listed(self.keys)}")
+            raise DataError(f"{option(setting)} names {name!r}, but the arrays are {listed(self.keys)}")
         return matching[0]
 
     def _find(self, usual: str) -> str | None:
@@ -104,10 +104,10 @@ class Names:
             how = f"leave out all but one with {option('ignore_columns')}"
             if usual == "y":
                 how = f"name one with {option('label_column')}"
-            raise DataError(f"each of the arrays {_listed(best)} could be {usual}; {how}")
+            raise DataError(f"each of the arrays {listed(best)} could be {usual}; {how}")
         if rivals := [key for key in spelt if key not in best]:
             self.notes.append(
-                f"used the array {best[0]!r}, and not {_listed(rivals)}; "
+                f"used the array {best[0]!r}, and not {listed(rivals)}; "
                 f"{option('ignore_columns')} can change that"
             )
         return best[0] if best else None
@@ -119,9 +119,4 @@ class Names:
         }
         for usual, how in advice.items():
             if usual not in self.of:
-                raise DataError(f"it has no array {usual!r} to use, only {_listed(self.keys)}; {how}")
-
-
-def _listed(keys: Iterable[str]) -> str:
-    names = list(map(repr, keys))
-    return ", ".join(names[:_MAX_LISTED]) + (", ..." if len(names) > _MAX_LISTED else "")
+                raise DataError(f"it has no array {usual!r} to use, only {listed(self.keys)}; {how}")

@@ -24,11 +24,11 @@ from gbd.io.formats.not_features import (
     is_called_a_date,
 )
 from gbd.io.options import option
-from gbd.io.tables.keys import UNNAMED_INDEX, listed
+from gbd.io.tables.keys import UNNAMED_INDEX
 from gbd.io.tables.labels import distinct, names_parts
 from gbd.io.tables.sheet import Sheet
 from gbd.io.text import cells
-from gbd.io.text.grid import shown
+from gbd.io.text.grid import listed, shown
 
 _ROWS_COMPARED_WITH_LABELS, _AGREEMENT_OF_A_COPY = 1000, 0.95
 

@@ -9,7 +9,7 @@ from gbd.io.formats import extras
 from gbd.io.formats.folder import Folder
 from gbd.io.options import ReadOptions, option
 from gbd.io.tables import parquet
-from gbd.io.tables.keys import listed
+from gbd.io.text.grid import listed
 
 OWN_FILES = ("nodes.csv", "edges.csv", "graphs.csv")
 SUFFIXES = (".csv", ".tsv", ".txt", ".edges", ".edgelist", *parquet.SUFFIXES)

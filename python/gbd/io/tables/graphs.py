@@ -27,7 +27,7 @@ from gbd.io.tables.labels import find_labels, read_labels, read_split
 from gbd.io.tables.nodes import NodeTables
 from gbd.io.tables.sheet import Sheet, check_options_were_used, reading_of
 from gbd.io.text import cells
-from gbd.io.text.grid import shown
+from gbd.io.text.grid import listed, shown
 
 _TOTALS = ("total", "totals", "sum")
 _FOR_EDGES = ("edge_columns", "edges_file", "ignore_columns", "missing")
@@ -53,7 +53,7 @@ class SetTables(NamedTuple):
 def read(folder: Folder, options: ReadOptions) -> Graphs:
     files = find_files(folder, options)
     unread = [file.name for file in tables_in(folder) if file not in files.all()]
-    notes = [f"did not read {keys.listed(unread)}"] if unread else []
+    notes = [f"did not read {listed(unread)}"] if unread else []
     return read_files(files, options, folder.path.resolve().name, *notes)
 
 
@@ -77,12 +77,12 @@ def open_graph(files: TableFiles, options: ReadOptions) -> GraphTables:
         home = f"node {{}}: {nodes.path.name} has no such id"
         advice = f"; name the right {option('id_column')}, or set {option('unlisted')} to drop or add"
         return GraphTables(nodes, edges, nobody, find_known(edges, nodes.ids, home, *ends, advice=advice))
-    listed = nodes.ids if nodes else nobody
-    edge_index = find_in_any_form(listed, *ends)
+    known = nodes.ids if nodes else nobody
+    edge_index = find_in_any_form(known, *ends)
     if options.unlisted == "drop":
         return GraphTables(nodes, edges, nobody, edge_index.where((edge_index >= 0).all(0), -1))
     further = _unlisted_ids(edges, edge_index < 0)
-    edge_index = edge_index.where(edge_index >= 0, find_in_any_form(further, *ends) + len(listed))
+    edge_index = edge_index.where(edge_index >= 0, find_in_any_form(further, *ends) + len(known))
     return GraphTables(nodes, edges, further, edge_index)
 
 

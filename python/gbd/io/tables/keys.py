@@ -9,11 +9,10 @@ from gbd.data.split import PARTS
 from gbd.errors import DataError, SettingError
 from gbd.io.formats.not_features import LIKE_ID
 from gbd.io.options import ReadOptions, option
-from gbd.io.text.grid import shown
+from gbd.io.text.grid import listed
 
 UNNAMED_INDEX = r"|(?i:unnamed: \d+(\.\d+)?)|__index_level_\d+__"
 """What pandas and R call their row labels."""
-_MAX_LISTED = 30
 
 
 class Key(NamedTuple):
@@ -89,11 +88,6 @@ def of_molecules(options: ReadOptions) -> list[Key]:
         Key("id", "id", (), "id_column", options.id_column),
         *_labelled(options),
     ]
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MAX_LISTED:,} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(map(shown, names[:_MAX_LISTED])) + more
 
 
 def columns_called(name: str, names: Sequence[str]) -> list[int]:

@@ -9,20 +9,19 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from gbd.data.convert.attributes import MASKS
 from gbd.data.labels import UNLABELLED, Labels, encode_text
-from gbd.data.split import PARTS, Split
+from gbd.data.split import PART_OF_WORD, PARTS, Split
 from gbd.data.tensors import first
 from gbd.errors import DataError
 from gbd.io.formats.gaps import unlabelling
 from gbd.io.options import option
 from gbd.io.tables.ids import gist
-from gbd.io.tables.keys import listed
 from gbd.io.tables.sheet import Sheet
 from gbd.io.text import cells
-from gbd.io.text.grid import shown
+from gbd.io.text.grid import listed, shown
 
-MASKS = tuple(f"{part}_mask" for part in PARTS)
-_PARTS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "test": 2, "": 3}
+_PARTS = {"": len(PARTS), **{word: PARTS.index(part) for word, part in PART_OF_WORD.items()}}
 _LIKE_MISSING = ("-1", "na", "n/a", "nan", "null", "none", "?", "-", "unlabeled", "unlabelled")
 _LIKE_LABEL = re.compile(r"label|^(y|class|target|category)$", re.IGNORECASE)
 # A column is one of names if it has at least so many different values, and hardly any row shares one.

@@ -18,10 +18,10 @@ from gbd.io.formats.not_features import LIKE_ID
 from gbd.io.options import ReadOptions, option
 from gbd.io.tables import parquet
 from gbd.io.tables.header import Line, first_line
-from gbd.io.tables.keys import Key, columns_called, found_by_name, listed
+from gbd.io.tables.keys import Key, columns_called, found_by_name
 from gbd.io.text import formulas, records
 from gbd.io.text.buffer import checked_text, line_number
-from gbd.io.text.grid import Grid, shown
+from gbd.io.text.grid import Grid, listed, shown
 from gbd.io.text.table import Table
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\.?\d[\d.eE+-]*")

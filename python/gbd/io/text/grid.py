@@ -11,12 +11,19 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from gbd._utils.words import abridged
 from gbd.errors import DataError
 from gbd.io.text import cells
+
+_MOST_LISTED = 30
 
 
 def shown(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def listed(names: Sequence[str]) -> str:
+    return abridged(list(map(shown, names)), _MOST_LISTED)
 
 
 class Grid(ABC):
